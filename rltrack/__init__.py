@@ -1,0 +1,1 @@
+"""Git-native provenance for reinforcement learning."""

@@ -1,0 +1,1 @@
+"""What a fact is: models, edges, ids and refusals. No I/O."""

@@ -1,0 +1,191 @@
+"""JSON, YAML and TOML text as plain JSON values, read strictly."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from rltrack.records.refusals import BadInput
+
+MAX_DOCUMENT_BYTES = 16 << 20
+MAX_DEPTH = 64
+MAX_VALUES = 2_000_000
+FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".toml": "toml"}
+
+
+class DuplicateKey(ValueError):
+    def __init__(self, key: str) -> None:
+        super().__init__(f"duplicate key {key!r}")
+        self.key = key
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key, where JSON parsers keep the last."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise DuplicateKey(key)
+        found[key] = value
+    return found
+
+
+def parse_document(data: bytes, source: str) -> dict[str, Any]:
+    """Parse a spec or config. The extension of `source` picks the format; `-` is JSON or YAML."""
+    format_name = "yaml" if source == "-" else FORMATS.get(os.path.splitext(source)[1].lower())
+    source = "standard input" if source == "-" else source
+    if format_name is None:
+        raise BadInput(
+            "invalid_format",
+            f"{source}: the extension does not say which format this is",
+            "Name the file .json, .yaml, .yml or .toml.",
+        )
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise _too_large(source, f"is larger than {MAX_DOCUMENT_BYTES >> 20} MiB")
+    try:
+        parsed = _PARSERS[format_name](data.decode("utf-8-sig"))
+    except RecursionError:
+        raise _too_large(source, f"is nested deeper than {MAX_DEPTH} levels") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            "file_read_failed", f"{source}, line {line}: not UTF-8 text", "Save the file as UTF-8."
+        ) from None
+    except _Syntax as error:
+        raise BadInput(
+            f"invalid_{format_name}",
+            f"{source}{f', line {error.line}' if error.line else ''}: {error.cause}",
+            f"Mend the {format_name.upper()} and run the command again.",
+            {"file": source, "line": error.line},
+        ) from None
+    if not isinstance(parsed, dict):
+        raise BadInput(
+            "invalid_json_object",
+            f"{source}: expected keys and values at the top level",
+            'Write an object, such as {"name": "grid"}.',
+        )
+    return plain_object(parsed, source)
+
+
+def plain_object(value: Any, source: str) -> dict[str, Any]:
+    """Copy a mapping into JSON's own types, within the limits on depth and size."""
+    left = MAX_VALUES
+
+    def plain(item: Any, depth: int) -> Any:
+        nonlocal left
+        left -= 1
+        if item is None or type(item) in (str, int, float, bool):
+            return item
+        if depth > MAX_DEPTH:
+            raise _too_large(source, f"is nested deeper than {MAX_DEPTH} levels")
+        if left < 0:  # YAML aliases can expand a small file without bound.
+            raise _too_large(source, f"holds more than {MAX_VALUES:,} values")
+        if hasattr(item, "items"):
+            try:
+                return unique_keys([(str(k), plain(v, depth + 1)) for k, v in item.items()])
+            except DuplicateKey as error:
+                raise BadInput("duplicate_key", f"{source}: {error}", "Keep one of them.") from None
+        if isinstance(item, list | tuple | range):
+            return [plain(element, depth + 1) for element in item]
+        if isinstance(item, set | frozenset):
+            return sorted((plain(element, depth + 1) for element in item), key=repr)
+        if hasattr(item, "tolist") and not isinstance(item, type):
+            return plain(item.tolist(), depth + 1)
+        return _described(item)
+
+    result: dict[str, Any] = plain(value, 0)
+    return result
+
+
+def _described(item: Any) -> Any:
+    """Stable text for a value that JSON has no type for: never a memory address."""
+    for scalar in (float, int):
+        if isinstance(item, scalar):
+            return scalar(item)
+    if hasattr(item, "isoformat"):
+        return item.isoformat()
+    named = item if hasattr(item, "__qualname__") else type(item)
+    if named is item or " at 0x" in str(item):
+        return f"{named.__module__}.{named.__qualname__}"
+    return str(item)
+
+
+def _too_large(source: str, cause: str) -> BadInput:
+    return BadInput(
+        "input_too_large",
+        f"{source} {cause}",
+        'Keep bulk data in a file of its own, such as {"file": "tasks.jsonl"} for a task suite.',
+    )
+
+
+class _Syntax(Exception):
+    def __init__(self, cause: str, line: int | None) -> None:
+        self.cause, self.line = cause, line
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=unique_keys)
+    except json.JSONDecodeError as error:
+        raise _Syntax(error.msg, error.lineno) from None
+    except DuplicateKey as error:
+        raise _Syntax(str(error), _line_of_duplicate(text)) from None
+    except ValueError as error:
+        raise _Syntax(str(error), None) from None
+
+
+def _line_of_duplicate(text: str) -> int | None:
+    """The `json` module gives its hooks no position, so find the repeated key again."""
+    import re
+
+    scopes: list[set[str]] = []
+    for token in re.finditer(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}]', text):
+        if token[0] == "{":
+            scopes.append(set())
+        elif token[0] == "}":
+            scopes.pop()
+        elif token[2]:
+            key = json.loads(token[1])
+            if key in scopes[-1]:
+                return text.count("\n", 0, token.start()) + 1
+            scopes[-1].add(key)
+    return None
+
+
+def _parse_yaml(text: str) -> Any:
+    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+    class Inert(SafeConstructor):
+        """Reads the data under a tag such as `!!python/object`, and never acts on the tag."""
+
+    def untagged(constructor: Any, tag: str, node: Any) -> Any:
+        if isinstance(node, MappingNode):
+            return constructor.construct_mapping(node, deep=True)
+        if not isinstance(node, SequenceNode):
+            return node.value or tag.rpartition(":")[2]
+        items = constructor.construct_sequence(node, deep=True)
+        return unique_keys(items[0]) if tag.endswith("collections.OrderedDict") and items else items
+
+    Inert.add_multi_constructor("", untagged)
+    reader = YAML(typ="safe", pure=True)  # YAML 1.2: `1e-4` is a number and `no` is text.
+    reader.Constructor = Inert
+    try:
+        return reader.load(text)
+    except (YAMLError, ValueError, TypeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error)
+        raise _Syntax(cause, mark.line + 1 if mark else None) from None
+
+
+def _parse_toml(text: str) -> Any:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise _Syntax(str(error), None) from None  # Its message already names the line.
+
+
+_PARSERS = {"json": _parse_json, "yaml": _parse_yaml, "toml": _parse_toml}
