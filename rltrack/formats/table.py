@@ -1,0 +1,94 @@
+"""Named columns of cells, whether they came from delimited text or from JSON objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from rltrack.formats.model import Number
+from rltrack.formats.numerals import is_missing, parse_number
+from rltrack.formats.source import Source, listed, shown
+
+MAX_COLUMNS = 20_000
+Column = dict[int, Any]
+"""Cells by line number. An empty cell has no entry."""
+
+
+def folded(name: str) -> str:
+    """A column's name without its letter case and word separators."""
+    name = name.strip().lower()
+    return name[:1] + re.sub(r"[\s_-]+", "", name[1:])  # `_step` stays apart from `step`.
+
+
+@dataclass
+class Table:
+    source: Source
+    syntax: str
+    """`csv`, `tsv` or `jsonl`."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    decimal_comma: bool = False
+    preamble: str = ""
+    config: dict[str, Any] | None = None
+
+    def column(self, name: str, line: int) -> Column:
+        """The column of this name, added if it is new."""
+        if name not in self.columns and len(self.columns) >= MAX_COLUMNS:
+            raise self.source.too_large(f"more than {MAX_COLUMNS:,} columns", line)
+        return self.columns.setdefault(name, {})
+
+    def find(self, *names: str) -> str | None:
+        """The table's own spelling of the first of these names that it has."""
+        spellings = {folded(name): name for name in self.columns}
+        for name in names:
+            if found := name if name in self.columns else spellings.get(folded(name)):
+                return found
+        return None
+
+    def take(self, *names: str) -> Column:
+        """Remove and return a column that describes the rows, so that it is no metric."""
+        name = self.find(*names)
+        return {} if name is None else self.columns.pop(name)
+
+    def number(self, cell: Any) -> Number | None:
+        return parse_number(cell, self.decimal_comma)
+
+    def numeric_columns(self, lines: Container[int]) -> Iterator[tuple[str, dict[int, Number]]]:
+        """Each column of numbers, on these lines. A notice names the other columns."""
+        others = []
+        for name in self.columns:
+            if (numbers := self._numbers(name, lines)) is None:
+                others.append(name)
+            else:
+                yield name, numbers
+        if others:
+            self.source.notice("columns_skipped", f"not numbers, so left out: {listed(others)}")
+
+    def holds_a_number(self, line: int) -> bool:
+        """A row that holds none is a heading, a row of units or a remark."""
+        return any(self.number(column.get(line)) is not None for column in self.columns.values())
+
+    def _numbers(self, name: str, lines: Container[int]) -> dict[int, Number] | None:
+        numbers: dict[int, Number] = {}
+        strays: list[int] = []
+        for line, cell in self.columns[name].items():
+            if line not in lines:
+                continue
+            if (number := parse_number(cell, self.decimal_comma)) is not None:
+                numbers[line] = number
+            elif not is_missing(cell):
+                strays.append(line)
+        if len(strays) > len(numbers):
+            return None
+        if strays:
+            raise self.not_a_number(name, strays[0])
+        return numbers
+
+    def not_a_number(self, name: str, line: int) -> Exception:
+        return self.source.refusal(
+            "malformed_line",
+            f"{shown(self.columns[name].get(line, ''))} in column {shown(name)} is not a number",
+            "Write a plain number there, or leave the cell empty.",
+            line,
+        )
