@@ -153,8 +153,9 @@ def _line_of_duplicate(text: str) -> int | None:
 
 
 def _parse_yaml(text: str) -> Any:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
     from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
     from ruamel.yaml.nodes import MappingNode, SequenceNode
 
     class Inert(SafeConstructor):

@@ -1,0 +1,5 @@
+import sys
+
+from rltrack.cli import main
+
+sys.exit(main())

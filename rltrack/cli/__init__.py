@@ -1,0 +1,112 @@
+"""The command line: each command parses, makes one call and renders."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+# Help is listed here so that `rltrack --help` loads no command. A test keeps it equal to theirs.
+SECTIONS = {
+    "Start": {
+        "init": ("setup", "Give this repository a store."),
+        "demo": ("setup", "Train, edit a reward and see what went stale."),
+    },
+    "Record": {
+        "env": ("versions", "Environments: register, compare and accept changes."),
+        "benchmark": ("versions", "Benchmarks: register, compare and accept changes."),
+        "run": ("runs", "Training runs and their metrics."),
+        "checkpoint": ("scores", "Weights that were made from other weights."),
+        "eval": ("scores", "Scores of checkpoints on benchmarks."),
+    },
+    "Ask": {
+        "status": ("staleness", "Show what changed here, and what that made stale."),
+        "invalidate": ("staleness", "Show what a change to REF would make stale."),
+        "why": ("staleness", "Show all that REF rests on, and whether it stands."),
+        "leaderboard": ("scores", "Rank the checkpoints scored on BENCHMARK."),
+        "show": ("records", "Show any record."),
+        "history": ("records", "List what was recorded, newest first."),
+    },
+    "Correct": {
+        "retract": ("records", "Record that REF was wrong."),
+        "reinstate": ("records", "Take back the retraction of REF."),
+    },
+}
+COMMANDS = {name: module for section in SECTIONS.values() for name, (module, _) in section.items()}
+
+
+class Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        import importlib
+
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"rltrack.cli.{COMMANDS[cmd_name]}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(12), text) for name, (_, text) in section.items()])
+
+
+def _print_version(ctx: click.Context, parameter: click.Parameter, is_set: bool) -> None:
+    if is_set:
+        import rltrack
+
+        click.echo(f"rltrack {rltrack.__version__}")
+        ctx.exit()
+
+
+def _change_folder(ctx: click.Context, parameter: click.Parameter, folder: str | None) -> None:
+    if folder:
+        os.chdir(folder)
+
+
+json_option = click.option(
+    "--json", is_flag=True, expose_value=False, help="Print one JSON object and nothing else."
+)
+
+
+@click.group(
+    cls=Root,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Example: rltrack demo",
+)
+@click.option(
+    "-C",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    expose_value=False,
+    callback=_change_folder,
+    help="Run as if started in DIR.",
+)
+@json_option
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and exit.",
+)
+def root() -> None:
+    """Git-native provenance for reinforcement learning: is this result still valid?"""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    ours = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    as_json = "--json" in ours
+    try:
+        status = root.main(arguments, "rltrack", standalone_mode=False, obj=as_json)
+    except Exception as error:  # noqa: BLE001  Nobody gets a traceback that they did not ask for.
+        from rltrack.cli.failures import report
+
+        return report(error, as_json)
+    return status if isinstance(status, int) else 0

@@ -1,0 +1,87 @@
+"""What every command shares: the tracker, `--json`, `--dry-run` and rendering."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from rltrack.cli import json_option
+from rltrack.cli.text import draw_progress, emit
+from rltrack.records.notices import progress_bar
+
+if TYPE_CHECKING:
+    from rltrack.api import Tracker
+
+Result = TypeVar("Result")
+
+
+def group(name: str, summary: str, example: str) -> click.Group:
+    return json_option(click.Group(name, help=summary, epilog=_example(example)))
+
+
+def command(
+    parent: click.Group | None,
+    name: str,
+    render: Callable[[Result], Iterable[str]],
+    example: str,
+    *,
+    writes: bool = False,
+    needs_tracker: bool = True,
+) -> Callable[[Callable[..., Result]], click.Command]:
+    """The function takes the tracker and its own arguments, and returns what the API returned."""
+
+    def decorate(function: Callable[..., Result]) -> click.Command:
+        @functools.wraps(function)
+        def run(dry_run: bool = False, **arguments: Any) -> None:
+            progress_bar.set(draw_progress)
+            trackers = [_tracker()] if needs_tracker else []
+            with trackers[0].dry_run() if dry_run else contextlib.nullcontext():
+                result = function(*trackers, **arguments)
+            if wants_json():
+                from rltrack.tracker.results import as_json
+
+                data = as_json(result) | ({"dry_run": True} if dry_run else {})
+                click.echo(json.dumps({"ok": True, "data": data}, allow_nan=False))
+            else:
+                emit(["Dry run: nothing was written. It would have said:"] if dry_run else [])
+                emit(render(result))
+
+        # Copied, since one function may serve two groups.
+        run.__dict__["__click_params__"] = list(getattr(function, "__click_params__", []))
+        made = click.command(name, epilog=_example(example))(run)
+        if writes:
+            click.option("--dry-run", is_flag=True, help="Give the verdict; write nothing.")(made)
+        json_option(made)
+        if parent is not None:
+            parent.add_command(made)
+        return made
+
+    return decorate
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().obj)
+
+
+def _tracker() -> Tracker:
+    from rltrack.api import Tracker
+
+    return Tracker()
+
+
+def _example(example: str) -> str:
+    return f"\b\nExample: rltrack {example}"
+
+
+reason_option = click.option("--reason", required=True, help="Why; it is kept with the record.")
+offset_option = click.option(
+    "--offset",
+    type=click.IntRange(0, 2**31),
+    default=0,
+    help="Rows to skip: the last page's `next`.",
+)

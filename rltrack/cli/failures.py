@@ -1,0 +1,58 @@
+"""Turning whatever went wrong into a message or a JSON reply, and an exit status."""
+
+from __future__ import annotations
+
+import json
+import os
+
+import click
+
+from rltrack.cli.text import emit, line, paint
+from rltrack.records.refusals import BadInput, Refusal
+
+_INTERRUPTED = 130
+
+
+class _Fault(Refusal):
+    exit_status = 1
+
+
+def report(error: Exception, as_json: bool) -> int:
+    if isinstance(error, click.Abort):
+        return _INTERRUPTED
+    if isinstance(error, click.exceptions.NoArgsIsHelpError) and not as_json:
+        error.show()
+        return BadInput.exit_status
+    refusal = _as_refusal(error)
+    if as_json:
+        from rltrack.tracker.results import as_json as plain
+
+        fields = ("code", "message", "hint", "retryable", "details")
+        described = {field: plain(getattr(refusal, field)) for field in fields}
+        click.echo(json.dumps({"ok": False, "error": described}))
+    else:
+        heading = paint(f"error ({refusal.code}):", "red")
+        emit([line(heading, " ", refusal.message), f"hint: {refusal.hint}"], to_stderr=True)
+    return refusal.exit_status
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        code = "missing_argument" if isinstance(error, click.MissingParameter) else "invalid_usage"
+        is_bare = isinstance(error, click.exceptions.NoArgsIsHelpError)
+        message = "a command is missing" if is_bare else error.format_message()
+        return BadInput(
+            code, message, f"See `{context.command_path if context else 'rltrack'} --help`."
+        )
+    if isinstance(error, UnicodeEncodeError):
+        return BadInput("invalid_value", "an argument or file name is not UTF-8", "Rename it.")
+    if os.environ.get("RLTRACK_DEBUG"):
+        raise error
+    return _Fault(
+        "internal_error",
+        f"{type(error).__name__}: {error}",
+        "This is a fault in rltrack. Please report it, with the output under RLTRACK_DEBUG=1.",
+    )

@@ -1,0 +1,88 @@
+"""`show`, `history`, `retract` and `reinstate`, which take a record of any kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from rltrack.cli.command import command, offset_option, reason_option
+from rltrack.cli.text import fields, line, next_page, paint, state, table, when
+from rltrack.records.record import short
+
+if TYPE_CHECKING:
+    from rltrack.api import Tracker
+    from rltrack.tracker.browse import EventRow, Shown
+    from rltrack.tracker.results import Listing, Written
+
+
+def _events(events: Sequence[EventRow], indent: str = "") -> Iterator[str]:
+    rows = [
+        (when(e.time), short(e.id), e.name, e.detail, e.author.partition(" <")[0]) for e in events
+    ]
+    return table(rows, ("time", "event", "about", "detail", "author"), indent=indent)
+
+
+def _render_shown(shown: Shown) -> Iterator[str]:
+    yield line(paint(f"{shown.kind} {shown.name}", bold=True), "  ", state(shown.state))
+    event = shown.event or {}
+    recorded = event and f"{when(event['time'])} by {event['author']}"
+    yield from fields(
+        {"id": shown.id, **shown.body, "recorded": recorded, "commit": event.get("commit")}
+    )
+    if shown.edges:
+        yield "Edges"
+        rows = [
+            (e.type, f"{shown.labels[e.source]} → {shown.labels[e.target]}") for e in shown.edges
+        ]
+        yield from table(rows, indent="  ")
+    if shown.history:
+        yield "History"
+        yield from _events(shown.history, "  ")
+
+
+@command(None, "show", _render_shown, "show eval-3fa41c09b2d7")
+@click.argument("ref")
+def show(tracker: Tracker, ref: str) -> Shown:
+    """Show any record."""
+    return tracker.show(ref)
+
+
+def _render_history(events: Listing[EventRow]) -> Iterator[str]:
+    yield from _events(events.rows) if events.rows else ["Nothing is recorded yet."]
+    yield from next_page(events.next)
+
+
+@command(None, "history", _render_history, "history ppo-7")
+@click.argument("ref", required=False)
+@click.option("--limit", type=click.IntRange(0, 2**31), default=50, show_default=True)
+@offset_option
+def history(tracker: Tracker, ref: str | None, limit: int, offset: int) -> Listing[EventRow]:
+    """List what was recorded, newest first."""
+    return tracker.history(ref, limit=limit, offset=offset)
+
+
+def _render_retracted(done: Written) -> Iterator[str]:
+    verb = "Retracted" if done.created else "Already retracted"
+    yield f"{verb} ({short(done.id)}). It and all that rests on it are invalid on every branch."
+
+
+@command(None, "retract", _render_retracted, "retract ppo-7 --reason 'wrong seed'", writes=True)
+@click.argument("ref")
+@reason_option
+def retract(tracker: Tracker, ref: str, reason: str) -> Written:
+    """Record that REF was wrong."""
+    return tracker.retract(ref, reason=reason)
+
+
+def _render_reinstated(done: Written) -> Iterator[str]:
+    yield f"Reinstated ({short(done.id)})."
+
+
+@command(None, "reinstate", _render_reinstated, "reinstate ppo-7", writes=True)
+@click.argument("ref")
+@click.option("--reason")
+def reinstate(tracker: Tracker, ref: str, reason: str | None) -> Written:
+    """Take back the retraction of REF."""
+    return tracker.reinstate(ref, reason=reason)

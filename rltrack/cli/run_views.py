@@ -1,0 +1,120 @@
+"""`run`: the verbs that read."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rltrack.cli.command import command, offset_option, wants_json
+from rltrack.cli.text import fields, line, next_page, paint, sparkline, state, table, when
+from rltrack.records.record import short
+
+if TYPE_CHECKING:
+    from rltrack.api import Tracker
+    from rltrack.tracker.results import Listing
+    from rltrack.tracker.run_metrics import RunMetrics
+    from rltrack.tracker.run_views import RunDetails, RunRow
+
+_METRIC_COLUMNS = 3
+
+
+def _render_list(listing: Listing[RunRow]) -> Iterator[str]:
+    if not listing.rows:
+        yield "No runs. Start one with `rltrack run start` or `rltrack.start_run()`."
+        return
+    asked = str(click.get_current_context().params)  # Metrics that were asked about come first.
+    known = sorted({metric for run in listing for metric in run.metrics})
+    shown = sorted(known, key=lambda metric: f"metrics.{metric}" not in asked)[:_METRIC_COLUMNS]
+    rows = [
+        (
+            *(run.name, short(run.id), state(run.status), state(run.state), run.env, run.seed),
+            *(run.metrics[metric].last if metric in run.metrics else None for metric in shown),
+        )
+        for run in listing
+    ]
+    yield from table(rows, ("name", "id", "status", "state", "env", "seed", *shown))
+    yield from next_page(listing.next)
+
+
+@command(None, "list", _render_list, "run list --where 'config.lr<1e-3' --sort -metrics.return")
+@click.option("--where", multiple=True, help="Such as 'config.lr<1e-3 and status=finished'.")
+@click.option("--sort", help="A field such as metrics.return.max; a leading - descends.")
+@click.option("--limit", type=click.IntRange(0, 2**31))
+@offset_option
+@click.option("--retracted", is_flag=True, help="Include retracted runs.")
+def list_runs(tracker: Tracker, **options: Any) -> Listing[RunRow]:
+    """List runs, with the last value of their metrics."""
+    return tracker.runs(**options)
+
+
+def _render_details(run: RunDetails) -> Iterator[str]:
+    heading = paint(run.name, bold=True)
+    yield line(heading, f"  {short(run.id)}  ", state(run.status), "  ", state(run.state))
+    yield from fields(
+        {
+            "environment": f"{run.env} ({short(run.env_id)})",
+            **{key: getattr(run, key) for key in ("algorithm", "group", "seed", "config")},
+            "base": run.base and short(run.base),
+            "policy": run.policy and short(run.policy),
+            "commit": run.commit and run.commit[:12],
+            "started": f"{when(run.started)} by {run.author}",
+            "ended": when(run.ended),
+            "reason": run.reason,
+            "attempt": run.attempt if run.attempt > 1 else None,
+            "receipt": run.receipt,
+        }
+    )
+    if run.metrics:
+        columns = ("count", "first", "last", "min", "max")
+        rows = [(name, *(summary[c] for c in columns)) for name, summary in run.metrics.items()]
+        yield ""
+        yield from table(rows, ("metric", *columns), indent="  ")
+    if run.checkpoints:
+        yield ""
+        saved = [(each.name, short(each.id), each.step) for each in run.checkpoints]
+        yield from table(saved, ("checkpoint", "id", "step"), indent="  ")
+
+
+@command(None, "show", _render_details, "run show ppo-7")
+@click.argument("reference", metavar="RUN")
+def show(tracker: Tracker, reference: str) -> RunDetails:
+    """Show a run's inputs, status, metrics and checkpoints."""
+    return tracker.run(reference)
+
+
+def _render_metrics(found: RunMetrics) -> Iterator[str]:
+    if not found.series:
+        yield "No metrics yet."
+        return
+    rows = [
+        (
+            " ".join([each.metric, *(f"{tag}={value}" for tag, value in each.tags.items())]),
+            f"{each.axis} {each.steps[0]}–{each.steps[-1]}",
+            len(each.steps),
+            each.values[0],
+            sparkline(each.values),
+            each.values[-1],
+        )
+        for each in found.series
+    ]
+    yield from table(rows, ("metric", "over", "points", "first", "curve", "last"))
+
+
+@command(None, "metrics", _render_metrics, "run metrics ppo-7 --metric loss --format csv")
+@click.argument("reference", metavar="RUN")
+@click.option("--metric", help="Only this one.")
+@click.option("--attempt", type=int, help="All that one attempt logged, even if resumed over.")
+@click.option("--format", "form", type=click.Choice(["ndjson", "csv"]), help="Stream every event.")
+def metrics(tracker: Tracker, reference: str, form: str | None, **options: Any) -> RunMetrics:
+    """Show a run's curves, or stream them unsampled."""
+    if form and wants_json():
+        raise click.UsageError("--format and --json cannot be used together")
+    found = tracker.run_metrics(reference, **options)
+    if form:
+        found.write(sys.stdout, form)
+        sys.stdout.flush()
+        click.get_current_context().exit()
+    return found

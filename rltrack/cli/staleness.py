@@ -1,0 +1,116 @@
+"""`status`, `invalidate` and `why`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from rltrack.cli.command import command, wants_json
+from rltrack.cli.text import arrows, count, emit, line, paint, state, table
+from rltrack.records.record import short
+from rltrack.records.refusals import Refusal
+
+if TYPE_CHECKING:
+    from rltrack.api import Tracker
+    from rltrack.tracker.staleness import Affected, Changed, Invalidation, Status, Why
+
+_MOST_ROWS = 100
+_COUNTED = {
+    "elsewhere": "on versions that only another branch or clone has",
+    "unverifiable": "on inputs that are missing here",
+    "retired": "on retired versions, kept as history",
+    "retracted": "retracted, or resting on a retracted record",
+}
+
+
+def affected_table(results: Sequence[Affected], labels: Mapping[str, str]) -> Iterator[str]:
+    rows = [(each.kind, each.name, arrows(each.path, labels)) for each in results[:_MOST_ROWS]]
+    yield from table(rows, indent="  ")
+    if len(results) > _MOST_ROWS:
+        yield f"  and {len(results) - _MOST_ROWS:,} more; --json lists them all"
+
+
+def render_status(status: Status) -> Iterator[str]:
+    for changed in status.changed:
+        files = ", ".join(changed.files)
+        yield f"{changed.name}@{changed.version} changed in this checkout: {files}"
+        if changed.cosmetic:
+            accept = _accept("equate", changed, status)
+            yield f"  Only comments or formatting differ. To keep its results: {accept}"
+    if status.stale:
+        verb = "is" if len(status.stale) == 1 else "are"
+        yield paint(f"{count(len(status.stale), 'result')} {verb} stale", "red")
+        yield from affected_table(status.stale, status.labels)
+    else:
+        yield paint("Nothing is stale.", "green")
+    for version in status.unverifiable:
+        missing = ", ".join(version.files)
+        yield f"{version.name}@{version.version} cannot be verified here, without {missing}"
+    for word, meaning in _COUNTED.items():
+        if number := status.counts[word]:
+            yield f"{count(number, 'result')} {meaning}"
+    for note in status.quarantined:
+        yield paint(f"Quarantined note {note.note}: {note.cause}", "yellow")
+
+
+def _accept(verb: str, changed: Changed, status: Status) -> str:
+    is_alone = [other.name for other in status.changed].count(changed.name) == 1
+    reference = shlex.quote(changed.name) if is_alone else short(changed.id)
+    return f"rltrack {changed.kind} {verb} {reference} --reason 'comments only'"
+
+
+@command(None, "status", render_status, "status --check")
+@click.option("--check", is_flag=True, help="Refuse (exit 4) if any result is stale.")
+def status(tracker: Tracker, check: bool) -> Status:
+    """Show what changed here, and what that made stale."""
+    try:
+        return tracker.status(check=check)
+    except Refusal as refusal:
+        if refusal.code == "stale_results" and not wants_json():
+            emit(render_status(tracker.status()))
+        raise
+
+
+def _render_invalidation(found: Invalidation) -> Iterator[str]:
+    roots = ", ".join(sorted({found.labels[root] for root in found.roots}))
+    if not found.invalidated:
+        yield f"Nothing depends on {roots}."
+        return
+    yield f"A change to {roots} would invalidate {count(len(found.invalidated), 'result')}"
+    yield from affected_table(found.invalidated, found.labels)
+
+
+@command(None, "invalidate", _render_invalidation, "invalidate rewards.py")
+@click.argument("ref")
+def invalidate(tracker: Tracker, ref: str) -> Invalidation:
+    """Show what a change to REF would make stale.
+
+    REF is an environment, benchmark, run, checkpoint or file. Nothing is written.
+    """
+    return tracker.invalidate(ref)
+
+
+def _render_why(why: Why) -> Iterator[str]:
+    yield line(f"{why.kind} {why.name} is ", state(why.state))
+    if len(why.path) > 1:
+        yield f"  through {arrows(why.path, why.labels)}"
+    if why.files:
+        yield f"  since {why.labels[why.path[0]]} differs here in {', '.join(why.files)}"
+    if not why.upstream:
+        yield "It rests on no other record."
+        return
+    yield f"It rests on {count(len(why.upstream), 'record')}"
+    rows = [
+        (u.kind, why.labels[u.id], state(u.state), arrows(u.path, why.labels)) for u in why.upstream
+    ]
+    yield from table(rows, indent="  ")
+
+
+@command(None, "why", _render_why, "why model.pt")
+@click.argument("ref")
+def why(tracker: Tracker, ref: str) -> Why:
+    """Show all that REF rests on, and whether it stands."""
+    return tracker.why(ref)

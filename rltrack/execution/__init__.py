@@ -1,0 +1,1 @@
+"""What rltrack runs itself."""

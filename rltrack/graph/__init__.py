@@ -1,0 +1,1 @@
+"""Questions about paths through the facts. Only the edges' types say what flows."""

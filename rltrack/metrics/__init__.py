@@ -1,0 +1,1 @@
+"""Metrics: points, the segment codec, the crash-safe spool and curves."""

@@ -1,0 +1,103 @@
+"""Lossless JSON forms of a column. Writing uses NumPy; reading does not pay for its import."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from binascii import a2b_base64, b2a_base64
+from itertools import accumulate
+from typing import Any
+
+import orjson
+import zstandard
+
+from rltrack.metrics.points import Column, MixedColumn, Number, as_column, as_number, spell, unspell
+
+_TYPECODES = {"f64": "d", "f32": "f", "i64": "q"}
+_ALWAYS_TEXT_BELOW = 16
+_SAMPLE = 512
+
+
+def encode_values(column: Column) -> bytes:
+    """Plain numbers or byte-shuffled base64, whichever compresses better on a sample."""
+    if isinstance(column, MixedColumn) or len(column) < _ALWAYS_TEXT_BELOW:
+        return _text(column)
+    middle = max(0, (len(column) - _SAMPLE) // 2)
+    sample = column[middle : middle + _SAMPLE]
+    text, shuffled = (len(zstandard.compress(form(sample), 1)) for form in (_text, _shuffled))
+    return _shuffled(column) if shuffled < text else _text(column)
+
+
+def encode_counter(column: Column) -> bytes:
+    """For steps and clocks, whose differences repeat."""
+    if isinstance(column, MixedColumn) or column.typecode != "q" or len(column) < 3:
+        return _text(column)
+    import numpy
+
+    # Both ends are non-negative, so a difference cannot overflow.
+    deltas = numpy.diff(numpy.frombuffer(column, "q"))
+    if deltas[0] > 0 and (deltas == deltas[0]).all():
+        return b'{"start":%d,"stride":%d}' % (column[0], deltas[0])
+    return b'{"start":%d,"deltas":%b}' % (column[0], encode_values(array("q", deltas.tobytes())))
+
+
+def decode_column(form: Any, count: int, *, gaps: bool = False) -> Column:
+    """Raises ValueError, TypeError, KeyError or OverflowError if the form is damaged."""
+    column: Column
+    if isinstance(form, list):
+        column = as_column(form)
+        if isinstance(column, MixedColumn):
+            column = as_column([v if gaps and v is None else _number(v) for v in form])
+    elif "stride" in form:
+        start, stride = form["start"], form["stride"]
+        column = array("q", range(start, start + stride * count, stride))
+    elif "deltas" in form:
+        deltas = decode_column(form["deltas"], count - 1)
+        column = array("q", accumulate(deltas, initial=form["start"]))
+    else:
+        ((name, text),) = form.items()
+        column = _unshuffled(_TYPECODES[name], a2b_base64(text, strict_mode=True))
+    if len(column) != count:
+        raise ValueError(f"a column has {len(column)} values instead of {count}")
+    return column
+
+
+def _number(item: Any) -> Number:
+    return item if type(item) is float else as_number(unspell(item), "a column")
+
+
+def _text(column: Column) -> bytes:
+    try:
+        text = orjson.dumps(column.tolist())
+        if b"null" not in text and (isinstance(column, array) or max(column) < 2**63):
+            return text
+    except TypeError:
+        pass
+    return orjson.dumps([spell(value) for value in column])
+
+
+def _shuffled(column: Any) -> bytes:
+    import numpy
+
+    name = "i64" if column.typecode == "q" else "f64"
+    values = numpy.frombuffer(column, column.typecode)
+    if name == "f64":
+        with numpy.errstate(all="ignore"):
+            narrow = values.astype("f")
+            exact = (narrow.astype("d").view("q") == values.view("q")).all()
+        if exact:
+            name, values = "f32", narrow
+    little_endian = values.astype(values.dtype.newbyteorder("<"), copy=False)
+    planes = little_endian.view("B").reshape(-1, values.itemsize).T.tobytes()
+    return b'{"%b":"%b"}' % (name.encode(), b2a_base64(planes, newline=False))
+
+
+def _unshuffled(typecode: str, planes: bytes) -> Column:
+    column = array(typecode)
+    count, raw = len(planes) // column.itemsize, bytearray(len(planes))
+    for plane in range(column.itemsize):
+        raw[plane :: column.itemsize] = planes[plane * count : (plane + 1) * count]
+    column.frombytes(raw)
+    if sys.byteorder == "big":
+        column.byteswap()
+    return array("d", column) if typecode == "f" else column

@@ -1,0 +1,76 @@
+"""A segment's first line: whose points it holds, and a summary of each series."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from rltrack.metrics.points import DAMAGE, SeriesKey, as_number, as_step, series_key, unspell
+from rltrack.metrics.summary import Summary
+from rltrack.records.record import FORMAT, ID_PATTERN
+
+MAX_SEGMENT_POINTS = 1 << 17
+MAX_SEGMENT_SERIES = 1024
+SPOOL_SUFFIX = ".ndjson"
+
+
+class Origin(NamedTuple):
+    """Which append a segment belongs to. The fields that are None are not stored."""
+
+    run: str
+    attempt: int
+    writer: str
+    sequence: int  # Above that of every segment that the writer had seen.
+    nonce: str  # Keeps equal appends apart.
+    key: str | None = None
+    spool: tuple[str, int, int] | None = None  # Its id, and the range of bytes sealed.
+
+
+class Header(NamedTuple):
+    origin: Origin
+    digest: str | None  # Of the series, under a key: tells a retry from other content.
+    series: dict[SeriesKey, Summary]
+
+
+def spool_prefix(run: str) -> str:
+    """How the file names of a run's spools begin."""
+    return run[4:20]
+
+
+def parse_header(line: bytes) -> Header:
+    """Raises ValueError, with the cause, unless the header can be relied on."""
+    try:
+        fields = json.loads(line)
+        if fields["format"] != FORMAT:
+            raise ValueError(f"segment format {fields['format']!r:.20} is unknown to this rltrack")
+        run, key, spool = fields["run"], fields.get("key"), fields.get("spool")
+        if not re.fullmatch(ID_PATTERN, run) or not run.startswith("run-"):
+            raise ValueError("it names no run")
+        origin = Origin(
+            run,
+            as_step(fields["attempt"]),
+            str(fields["writer"]),
+            as_step(fields["sequence"]),
+            str(fields["nonce"]),
+            None if key is None else str(key),
+            None if spool is None else (str(spool[0]), as_step(spool[1]), as_step(spool[2])),
+        )
+        series = {
+            series_key(entry["metric"], entry.get("tags"), entry.get("axis")): _summary(entry)
+            for entry in fields["series"]
+        }
+        if not 0 < len(series) == len(fields["series"]) <= MAX_SEGMENT_SERIES:
+            raise ValueError("its series are repeated, too many or missing")
+        return Header(origin, None if key is None else str(fields["digest"]), series)
+    except DAMAGE as error:
+        raise ValueError(f"bad segment header: {error}") from None
+
+
+def _summary(entry: dict[str, Any]) -> Summary:
+    count, first_step, last_step, first, last, *extremes = map(unspell, entry["summary"])
+    if not 0 < as_step(count) <= MAX_SEGMENT_POINTS:
+        raise ValueError("a series is empty or too long")
+    lowest, highest = (None if value is None else as_number(value, "summary") for value in extremes)
+    ends = as_number(first, "summary"), as_number(last, "summary")
+    return Summary(count, as_step(first_step), as_step(last_step), *ends, lowest, highest)

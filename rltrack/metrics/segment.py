@@ -1,0 +1,115 @@
+"""A segment: one zstd frame of NDJSON, with a header line and then a line per series."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+import zstandard
+from blake3 import blake3
+
+from rltrack.metrics.columns import decode_column, encode_counter, encode_values
+from rltrack.metrics.header import MAX_SEGMENT_POINTS, MAX_SEGMENT_SERIES, Origin
+from rltrack.metrics.points import DAMAGE, Points, SeriesKey, join, spell
+from rltrack.metrics.summary import summarize
+from rltrack.records.record import FORMAT, MAX_RECORD_BYTES
+from rltrack.records.refusals import BadInput
+
+MAX_DECODED_BYTES = 128 << 20
+# Series share a segment only while it is small, so reading one never costs reading much else.
+_SHARED_POINTS = 1 << 14
+_BUFFERED_POINTS = 1 << 20
+
+
+def build_segments(origin: Origin, batches: Iterable[tuple[SeriesKey, Points]]) -> Iterator[bytes]:
+    """Cut a stream of points into segments, holding only a bounded number of them at once."""
+    for part, group in enumerate(_groups(batches)):
+        yield encode_segment(origin._replace(sequence=origin.sequence + part), group)
+
+
+def _groups(batches: Iterable[tuple[SeriesKey, Points]]) -> Iterator[dict[SeriesKey, Points]]:
+    buffered: dict[SeriesKey, list[Points]] = {}
+    count = 0
+    for key, points in batches:
+        if not points:
+            continue
+        buffered.setdefault(key, []).append(points)
+        count += len(points)
+        if count >= _BUFFERED_POINTS:
+            yield from _packed(buffered)
+            buffered, count = {}, 0
+    yield from _packed(buffered)
+
+
+def _packed(buffered: dict[SeriesKey, list[Points]]) -> Iterator[dict[SeriesKey, Points]]:
+    group: dict[SeriesKey, Points] = {}
+    count = 0
+    for key in sorted(buffered):
+        points = join(buffered.pop(key))
+        for start in range(0, len(points), MAX_SEGMENT_POINTS):
+            piece = points[start : start + MAX_SEGMENT_POINTS]
+            if group and (count + len(piece) > _SHARED_POINTS or len(group) == MAX_SEGMENT_SERIES):
+                yield group
+                group, count = {}, 0
+            group[key] = piece
+            count += len(piece)
+    if group:
+        yield group
+
+
+def encode_segment(origin: Origin, series: dict[SeriesKey, Points]) -> bytes:
+    listed, lines = [], []
+    for key, unordered in series.items():
+        points = unordered.in_step_order()
+        listed.append(key.as_json() | {"summary": [spell(figure) for figure in summarize(points)]})
+        columns = encode_counter(points.steps), encode_values(points.values)
+        times = b"" if points.times is None else b',"times":' + encode_counter(points.times)
+        lines.append(b'{"steps":%b,"values":%b%b}\n' % (*columns, times))
+    body = b"".join(lines)
+    header = {"format": FORMAT, **{k: v for k, v in origin._asdict().items() if v is not None}}
+    if origin.key is not None:
+        header["digest"] = blake3(orjson.dumps(listed) + body).hexdigest(16)
+    text = orjson.dumps(header | {"series": listed}) + b"\n" + body
+    data = zstandard.compress(text, 1)  # Higher levels do worse on noise.
+    if len(data) > MAX_RECORD_BYTES or len(text) > MAX_DECODED_BYTES:  # Readers would refuse it.
+        raise BadInput(
+            "input_too_large",
+            "the tags or integers of these series are too long to store together",
+            "Shorten them, or log fewer at a time.",
+        )
+    return data
+
+
+def header_line(data: bytes) -> bytes:
+    """Without decompressing the rest. Raises ValueError if the frame is damaged."""
+    try:
+        stream: Any = zstandard.ZstdDecompressor().stream_reader(data)
+        return io.BufferedReader(stream).readline(MAX_DECODED_BYTES).removesuffix(b"\n")
+    except zstandard.ZstdError as error:
+        raise ValueError(str(error)) from None
+
+
+def split_segment(data: bytes) -> list[bytes]:
+    """The header line, then a line per series. Raises ValueError if the frame is damaged."""
+    try:
+        if not 0 < zstandard.frame_content_size(data) <= MAX_DECODED_BYTES:
+            raise ValueError(f"its size is not stated, or above {MAX_DECODED_BYTES >> 20} MiB")
+        text = zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
+    except zstandard.ZstdError as error:
+        raise ValueError(str(error)) from None
+    return text.removesuffix(b"\n").split(b"\n", MAX_SEGMENT_SERIES + 1)
+
+
+def parse_series(line: bytes, count: int) -> Points:
+    """Raises ValueError, with the cause, if the line is damaged."""
+    try:
+        columns = orjson.loads(line)
+        steps = decode_column(columns["steps"], count)
+        if getattr(steps, "typecode", None) != "q":
+            raise ValueError("its steps are not whole numbers")
+        times = decode_column(columns["times"], count, gaps=True) if "times" in columns else None
+        return Points(steps, decode_column(columns["values"], count), times)
+    except DAMAGE as error:
+        raise ValueError(f"bad series: {error}") from None

@@ -1,0 +1,95 @@
+"""The check that every note passes before it counts as a record."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from rltrack.records.documents import plain_object, unique_keys
+from rltrack.records.edges import FLOWS
+from rltrack.records.models.base import KINDS, CommitId, Model, RecordId
+from rltrack.records.record import FORMAT, Record, decode_record, kind_of
+from rltrack.records.refusals import BadInput
+
+
+class StoredEdge(Model):
+    """An end that is left out is the record that holds the edge."""
+
+    type: str
+    source: RecordId = Field(default="", alias="from")
+    target: RecordId = Field(default="", alias="to")
+
+
+class Event(Model):
+    author: str
+    time: str
+    commit: CommitId | None
+    nonce: str
+
+
+class Envelope(Model):
+    format: Literal[1]
+    kind: str
+    body: dict[str, Any]
+    edges: list[StoredEdge]
+    event: Event | None = None
+
+
+class NotUnderstood(ValueError):
+    """A well-formed record from a later rltrack."""
+
+
+def validate_record(data: bytes) -> Record:
+    """Raises ValueError, with the cause, unless this release can rely on the record."""
+    try:
+        parsed = json.loads(
+            data.decode(),
+            object_pairs_hook=unique_keys,
+            parse_float=_finite,
+            parse_constant=_finite,
+        )
+        if not isinstance(parsed, dict):
+            raise ValueError("not a JSON object")
+        if type(parsed.get("format")) is int and parsed["format"] > FORMAT:
+            raise NotUnderstood(f"format {parsed['format']} is newer than this rltrack")
+        if data.count(b"{") + data.count(b"[") > 64:
+            plain_object(parsed.get("body", {}), "its body")
+        if b"\\ud" in data.lower():
+            json.dumps(parsed, ensure_ascii=False).encode()  # Refuses a lone surrogate.
+        envelope = Envelope.model_validate(parsed)
+        model = KINDS.get(envelope.kind)
+        if model is None:
+            raise NotUnderstood(f"kind {envelope.kind!r:.40} is unknown to this rltrack")
+        # Readers take the body as stored, so it must need none of the model's clean-ups.
+        if model.model_validate(envelope.body).model_dump(exclude_unset=True) != envelope.body:
+            raise ValueError("its body is not in normal form")
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    except BadInput as error:
+        raise ValueError(error.message) from None
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    if model.is_definition == (envelope.event is not None):
+        raise ValueError("only events, and all events, have an author and a time")
+    record = decode_record(data)
+    far_ends = set()
+    for edge in record.edges:
+        if edge.type not in FLOWS:
+            raise NotUnderstood(f"edge type {edge.type!r:.40} is unknown to this rltrack")
+        far_end = edge.target if edge.type == "about" else edge.source
+        if far_end != record.id:
+            far_ends |= {(edge.type, kind_of(far_end)), (edge.type, None)}
+    for edge_type, kind in model.needs:
+        if (edge_type, kind) not in far_ends:
+            raise ValueError(f"it lacks its {edge_type} edge")
+    return record
+
+
+def _finite(text: str) -> float:
+    value = float(text)
+    if value - value != 0:
+        raise ValueError(f"{text} is not a finite number")
+    return value

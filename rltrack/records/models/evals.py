@@ -1,0 +1,20 @@
+"""Scores."""
+
+from __future__ import annotations
+
+from pydantic import PositiveInt
+
+from rltrack.records.models.base import Body, Evidence
+
+
+class EvalResult(Body):
+    """One score of one checkpoint on one benchmark."""
+
+    kind = "eval"
+    noun = "eval_result"
+    needs = (("measured", "checkpoint"), ("measured", "benchmark"))
+
+    score: float
+    seed: int | None
+    samples: PositiveInt | None
+    evidence: Evidence

@@ -1,0 +1,1 @@
+"""Pure verdicts: they take values, and return or refuse."""

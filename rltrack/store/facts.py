@@ -1,0 +1,206 @@
+"""One fixed view of the store. Every record that it returns has been hashed again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from rltrack.metrics.header import Header, parse_header
+from rltrack.records.edges import Edge
+from rltrack.records.record import Record, content_id, decode_record, kind_of, short
+from rltrack.records.refusals import Refusal
+from rltrack.store.index import Index, IndexDamaged, key_of
+from rltrack.store.objects import Objects
+
+Direction = Literal["downstream", "upstream"]
+_EACH = "(SELECT value FROM json_each(?))"
+
+
+class Segment(NamedTuple):
+    id: str
+    blob: str
+    header: Header
+
+
+class Quarantined(NamedTuple):
+    note: str
+    code: str
+    cause: str
+
+
+class Facts:
+    def __init__(self, index: Index, objects: Objects, tip: str) -> None:
+        self.tip = tip
+        self._index, self._objects = index, objects
+        self._db = index.db
+
+    def find(self, record_id: str) -> Record | None:
+        found = self._records("WHERE key = ?", key_of(record_id))
+        return found[0] if found and found[0].id == record_id else None
+
+    def get(self, record_id: str) -> Record:
+        """For an id that another record names."""
+        if record := self.find(record_id):
+            return record
+        raise _missing(record_id)
+
+    def get_many(self, ids: Collection[str]) -> dict[str, Record]:
+        found = {record.id: record for record in self._records(f"WHERE key IN {_EACH}", _keys(ids))}
+        if lost := [record_id for record_id in ids if record_id not in found]:
+            raise _missing(min(lost))
+        return found
+
+    def has(self, record_id: str) -> bool:
+        return self._column("SELECT id FROM records WHERE key = ?", key_of(record_id)) == [
+            record_id
+        ]
+
+    def of_kind(self, *kinds: str) -> list[Record]:
+        """Oldest first."""
+        return self._records(f"WHERE kind IN {_EACH} ORDER BY time, key", json.dumps(kinds))
+
+    def count(self, kind: str) -> int:
+        return int(self._column("SELECT count(*) FROM records WHERE kind = ?", kind)[0])
+
+    def events(self, limit: int, offset: int) -> list[Record]:
+        """Newest first."""
+        newest = "SELECT key FROM records WHERE time != '' ORDER BY time DESC, key LIMIT ? OFFSET ?"
+        return self._records(f"WHERE key IN ({newest}) ORDER BY time DESC, key", limit, offset)
+
+    def about(self, subject: str, *kinds: str) -> list[Record]:
+        """The events that speak of a record, oldest first."""
+        edges = "SELECT via FROM edges WHERE target = ? AND type = 'about'"
+        wanted = f"AND +kind IN {_EACH}" if kinds else "AND ?"
+        query = f"WHERE key IN ({edges}) {wanted} ORDER BY time, key"
+        return self._records(query, key_of(subject), json.dumps(kinds) if kinds else 1)
+
+    def holding_edges_from(self, source: str, *edge_types: str) -> list[Record]:
+        """Such as the results `measured` on a benchmark. Oldest first."""
+        edges = f"SELECT via FROM edges WHERE source = ? AND type IN {_EACH}"
+        query = f"WHERE key IN ({edges}) ORDER BY time, key"
+        return self._records(query, key_of(source), json.dumps(edge_types))
+
+    def named(self, name: str) -> list[str]:
+        """The ids of the records that have, or once had, a name."""
+        query = "SELECT DISTINCT id FROM names JOIN records ON key = subject WHERE name = ?"
+        return sorted(self._column(query, name))
+
+    def names(self, ids: Collection[str]) -> dict[str, str]:
+        """The latest name of each record that has one."""
+        query = (
+            "SELECT subject, name FROM names JOIN records ON key = via"
+            f" WHERE subject IN {_EACH} ORDER BY time, key"
+        )
+        by_key = dict(self._db.execute(query, (_keys(ids),)))
+        return {i: by_key[key] for i in ids if (key := key_of(i)) in by_key} if by_key else {}
+
+    def with_hash_prefix(self, digits: str) -> list[str]:
+        bounds = (int(digits[:15].ljust(15, fill), 16) for fill in "0f")
+        near = self._column("SELECT id FROM records WHERE key BETWEEN ? AND ?", *bounds)
+        return [record_id for record_id in near if record_id[-64:].startswith(digits)]
+
+    def reachable(
+        self, roots: Collection[str], edge_types: Sequence[str], direction: Direction
+    ) -> set[str]:
+        """For listings: the index's word, with the roots included."""
+        query = f"{_walk(direction)} SELECT id FROM reached JOIN records USING (key)"
+        return set(self._column(query, _keys(roots), json.dumps(edge_types)))
+
+    def edges_reachable(
+        self, roots: Collection[str], edge_types: Sequence[str], direction: Direction
+    ) -> list[Edge]:
+        """For verdicts: the index only says which records to read, and the edges are their own.
+
+        It may hold edges beside the walk, which the records that were read also hold.
+        """
+        near = "source" if direction == "downstream" else "target"
+        types = json.dumps(edge_types)
+        vias = f"SELECT via FROM reached CROSS JOIN edges ON {near} = key WHERE +type IN {_EACH}"
+        query = f"WHERE key IN ({_walk(direction)} {vias})"
+        records = self._records(query, _keys(roots), types, types)
+        return [edge for record in records for edge in record.edges if edge.type in edge_types]
+
+    def require_readable(self, ids: Collection[str]) -> None:
+        """Refuse a verdict that rests on a missing record, or that an unread note could change."""
+        suspected = f"SELECT note FROM suspects WHERE key IN {_EACH}"
+        query = f"SELECT * FROM quarantine WHERE note IN ({suspected})"
+        keys = _keys(ids)
+        if notes := [Quarantined(*row) for row in self._db.execute(query, (keys,))]:
+            is_newer = notes[0].code == "note_not_understood"
+            raise Refusal(
+                "provenance_unreadable",
+                f"note {notes[0].note} bears on this answer, but {notes[0].cause}",
+                "Upgrade rltrack." if is_newer else "See it with `git notes --ref=rltrack show`.",
+                {"notes": [note._asdict() for note in notes]},
+            )
+        if lost := set(ids) - set(
+            self._column(f"SELECT id FROM records WHERE key IN {_EACH}", keys)
+        ):
+            raise _missing(min(lost))
+
+    def quarantined(self) -> list[Quarantined]:
+        return [Quarantined(*row) for row in self._db.execute("SELECT * FROM quarantine")]
+
+    def summaries(self, kind: str) -> Iterator[dict[str, Any]]:
+        """For listings, newest first."""
+        query = "SELECT data FROM summaries WHERE kind = ? ORDER BY time DESC"
+        decode = json.JSONDecoder().raw_decode
+        return (decode(data)[0] for (data,) in self._db.execute(query, (kind,)))
+
+    def segments(self, run: str) -> list[Segment]:
+        """In order of arrival, as far as their writers knew it."""
+        rows = self._db.execute(
+            "SELECT id, blob, header FROM segments WHERE run = ?", (key_of(run),)
+        )
+        try:
+            found = [Segment(id_, blob, parse_header(line)) for id_, blob, line in rows]
+        except ValueError as error:
+            raise IndexDamaged from error
+        return sorted(
+            (segment for segment in found if segment.header.origin.run == run),
+            key=lambda s: (s.header.origin.attempt, s.header.origin.sequence, s.id),
+        )
+
+    def segment_bytes(self, segment: Segment) -> bytes:
+        data = self._blob(segment.blob)
+        if data is None or content_id("segment", data) != segment.id:
+            raise IndexDamaged
+        return data
+
+    def _blob(self, oid: str) -> bytes | None:
+        return self._objects.blob(oid)
+
+    def _column(self, query: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self._db.execute(query, parameters)]
+
+    def _records(self, condition: str, *parameters: object) -> list[Record]:
+        rows = self._db.execute(f"SELECT id, data FROM records {condition}", parameters).fetchall()
+        try:
+            records = [decode_record(data) for _, data in rows]
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise IndexDamaged from error
+        if [record.id for record in records] != [row[0] for row in rows]:
+            raise IndexDamaged
+        return records
+
+
+def _walk(direction: Direction) -> str:
+    near, far = ("source", "target") if direction == "downstream" else ("target", "source")
+    return (
+        "WITH RECURSIVE reached (key) AS (SELECT value FROM json_each(?) UNION"
+        f" SELECT {far} FROM reached CROSS JOIN edges ON {near} = key WHERE +type IN {_EACH})"
+    )
+
+
+def _keys(ids: Iterable[str]) -> str:
+    return str(list(map(key_of, ids)))
+
+
+def _missing(record_id: str) -> Refusal:
+    return Refusal(
+        "provenance_unreadable",
+        f"this answer rests on {kind_of(record_id)} {short(record_id)}, which the store lacks",
+        "Fetch the store from a clone that has it; `rltrack status` lists unreadable notes.",
+        {"missing": record_id},
+    )

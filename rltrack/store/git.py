@@ -1,0 +1,114 @@
+"""Finding a repository, and running git in it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from rltrack.records.refusals import BadInput, Refusal
+
+# Inside a hook these point at whichever repository ran it.
+_INHERITED = (
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+)
+
+
+class GitError(Refusal):
+    """A git command failed."""
+
+
+def git_failed(command: str, stderr: bytes) -> GitError:
+    said = " ".join(stderr.decode(errors="replace").split())[:500]
+    return GitError(
+        "git_failed",
+        f"git {command} failed: {said or 'it gave no reason'}",
+        "Check the repository's permissions and free space, then try again.",
+    )
+
+
+def spawn_git(
+    folder: str, *arguments: str, env: Mapping[str, str] | None = None, **options: Any
+) -> subprocess.Popen[bytes]:
+    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    environment |= {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    try:
+        return subprocess.Popen(
+            ["git", "-C", folder, *arguments], env={**environment, **(env or {})}, **pipes | options
+        )
+    except FileNotFoundError:
+        raise BadInput("git_missing", "git is not on PATH", "Install git 2.39 or later.") from None
+
+
+def run_git(
+    folder: str,
+    *arguments: str,
+    stdin: bytes = b"",
+    check: bool = True,
+    env: Mapping[str, str] | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    with spawn_git(folder, *arguments, env=env) as process:
+        stdout, stderr = process.communicate(stdin)
+    if check and process.returncode:
+        command = next(word for word in arguments if word[0] != "-" and "=" not in word)
+        raise git_failed(command, stderr)
+    return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+
+class Repository:
+    """One checkout. Its worktrees share `common_dir`, and so the store."""
+
+    def __init__(self, start: str | os.PathLike[str]) -> None:
+        folder = os.path.abspath(start)
+        asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        found = run_git(folder, "rev-parse", "--path-format=absolute", *asked, check=False)
+        if found.returncode:
+            said = found.stderr.decode(errors="replace").strip().partition("\n")[0]
+            raise BadInput(
+                "not_a_repository",
+                f"{folder} is not in a git checkout ({said.removeprefix('fatal: ')})",
+                "Change to your project's folder, or run `git init` and then `rltrack init`.",
+            )
+        lines = os.fsdecode(found.stdout).split("\n")
+        self.root, self.git_dir, self.common_dir, self.hash_name = lines[:4]
+        self.home = os.path.join(self.common_dir, "rltrack")  # All that is local to this clone.
+
+    def git(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        check: bool = True,
+        env: Mapping[str, str] | None = None,
+    ) -> subprocess.CompletedProcess[bytes]:
+        return run_git(self.root, *arguments, stdin=stdin, check=check, env=env)
+
+    def blob_id(self, data: bytes) -> str:
+        digest = hashlib.new(self.hash_name, b"blob %d\0" % len(data))
+        digest.update(data)
+        return digest.hexdigest()
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """Git's settings as they were when first asked for, keyed as `git config` lists them."""
+        listed = self.git("config", "--list", "-z").stdout.decode(errors="replace")
+        return {k: v for k, _, v in (entry.partition("\n") for entry in listed.split("\0"))}
+
+    @cached_property
+    def author(self) -> str:
+        """Never git's own guess, which would publish the host's name."""
+        name = os.environ.get("GIT_AUTHOR_NAME") or self.config.get("user.name") or "unknown"
+        email = os.environ.get("GIT_AUTHOR_EMAIL") or self.config.get("user.email") or ""
+        name, email = (
+            "".join(c for c in text if c.isprintable() and c not in "<>").strip()
+            for text in (name, email)
+        )
+        return f"{name or 'unknown'} <{email}>"

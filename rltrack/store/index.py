@@ -1,0 +1,170 @@
+"""The SQLite index: a cache of one commit of the store, which can be deleted at any time."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterable
+
+from rltrack.metrics.header import Header
+from rltrack.records.record import Record, canonical
+from rltrack.store.lock import locked
+from rltrack.system import is_on_local_disk
+
+# Raise it when the tables, the summaries or the set of known records change.
+_VERSION = 1
+_BUSY_MILLISECONDS = 30_000
+_TABLES = {
+    "records": "(key INTEGER PRIMARY KEY, id, kind, time, blob, data)",
+    "edges": "(source, type, target, via, PRIMARY KEY (source, type, target, via)) WITHOUT ROWID",
+    "names": "(subject, via, name, PRIMARY KEY (subject, via)) WITHOUT ROWID",
+    "segments": "(run, id, blob, header, PRIMARY KEY (run, id)) WITHOUT ROWID",
+    "summaries": "(key INTEGER PRIMARY KEY, kind, time, data)",
+    "quarantine": "(note PRIMARY KEY, code, cause) WITHOUT ROWID",
+    "suspects": "(key, note, PRIMARY KEY (key, note)) WITHOUT ROWID",
+}
+_INDEXES = {
+    "records_by_kind": "records (kind, time)",
+    "edges_by_target": "edges (target, type)",
+    "names_by_name": "names (name)",
+    "summaries_by_kind": "summaries (kind, time)",
+}
+
+
+class IndexDamaged(Exception):
+    """The index disagrees with the facts, and must be built again."""
+
+
+def key_of(record_id: str) -> int:
+    """The first 60 bits of the hash: a small key that even a missing record has."""
+    return int(record_id[-64:-49], 16)
+
+
+class Index:
+    def __init__(self, folder: str, *, in_memory: bool = False) -> None:
+        self._folder = folder
+        self._path = os.path.join(folder, f"v{_VERSION}.sqlite")
+        self._inode: int | None = None
+        self.db: sqlite3.Connection
+        if not in_memory:
+            # A read-only or full disk still gets its answers, from memory.
+            with contextlib.suppress(OSError, sqlite3.OperationalError):
+                if not self._open_existing():
+                    self._create()
+                self._inode = os.stat(self._path).st_ino
+                return
+        self._connect(":memory:")
+        self.clear()
+
+    def _open_existing(self) -> bool:
+        if os.path.exists(self._path):
+            with contextlib.suppress(sqlite3.DatabaseError):
+                self._connect(self._path)
+                if self.db.execute("PRAGMA user_version").fetchone()[0]:
+                    return True
+            self.db.close()
+        return False
+
+    def _create(self) -> None:
+        with locked(os.path.join(self._folder, "lock")):
+            if self._open_existing():
+                return
+            self.discard()
+            self._connect(self._path)
+            # WAL keeps readers and writers apart, but is unsafe on a network file system.
+            if is_on_local_disk(self._folder):
+                self.db.execute("PRAGMA journal_mode = WAL")
+            self.db.execute("BEGIN IMMEDIATE")
+            self.clear()
+            self.db.execute("COMMIT")
+
+    def _connect(self, path: str) -> None:
+        self.db = sqlite3.connect(
+            path, _BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False
+        )
+        self.db.execute("PRAGMA synchronous = NORMAL")
+        self.db.execute("PRAGMA cache_size = -65536")
+
+    def discard(self) -> None:
+        for suffix in ("", "-wal", "-shm", "-journal"):
+            with contextlib.suppress(OSError):
+                os.unlink(self._path + suffix)
+
+    def was_replaced(self) -> bool:
+        try:
+            return self._inode not in (None, os.stat(self._path).st_ino)
+        except OSError:
+            return self._inode is not None
+
+    def clear(self) -> None:
+        for name, columns in {**_TABLES, "state": "(tip, edited, schema)"}.items():
+            self.db.execute(f"DROP TABLE IF EXISTS {name}")
+            self.db.execute(f"CREATE TABLE {name} {columns}")
+        for name, columns in _INDEXES.items():
+            self.db.execute(f"CREATE INDEX {name} ON {columns}")
+        self.db.execute("INSERT INTO state VALUES (NULL, 0, NULL)")
+        self.db.execute(f"PRAGMA user_version = {_VERSION}")
+
+    def tip(self) -> str | None:
+        """The commit that the index holds; None if it is empty, or anything else has edited it."""
+        try:
+            state = self.db.execute(
+                "SELECT tip FROM state, pragma_schema_version"
+                " WHERE NOT edited AND schema = schema_version"
+            ).fetchone()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+                raise
+            return None
+        return state[0] if state else None
+
+    def set_tip(self, tip: str, *, is_new: bool = False) -> None:
+        # Hashing exposes a changed row, but not a deleted one. So every edit raises a flag,
+        # which only we lower, and only if it was down when we began.
+        for table in _TABLES if is_new else ():
+            for edit in ("INSERT", "UPDATE", "DELETE"):
+                self.db.execute(
+                    f"CREATE TRIGGER {table}_{edit} AFTER {edit} ON {table}"
+                    " BEGIN UPDATE state SET edited = 1 WHERE NOT edited; END"
+                )
+        if is_new:
+            self.db.execute("UPDATE state SET schema = (SELECT * FROM pragma_schema_version)")
+        self.db.execute("UPDATE state SET tip = ?, edited = 0", (tip,))
+
+    def try_begin_writing(self) -> bool:
+        self.db.execute("PRAGMA busy_timeout = 20")
+        try:
+            self.db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        finally:
+            self.db.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+        return True
+
+    def add_record(self, record: Record, blob: str, data: bytes) -> None:
+        key = key_of(record.id)
+        row = (key, record.id, record.kind, record.time, blob, data)
+        self.db.execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.db.executemany(
+            "INSERT OR IGNORE INTO edges VALUES (?, ?, ?, ?)",
+            [(key_of(edge.source), edge.type, key_of(edge.target), key) for edge in record.edges],
+        )
+        if name := record.body.get("name"):
+            named = (key_of(record.subject), key, name)
+            self.db.execute("INSERT OR IGNORE INTO names VALUES (?, ?, ?)", named)
+
+    def add_segment(self, segment_id: str, header: Header, blob: str, line: bytes) -> None:
+        row = (key_of(header.origin.run), segment_id, blob, line)
+        self.db.execute("INSERT OR IGNORE INTO segments VALUES (?, ?, ?, ?)", row)
+
+    def add_summary(self, record: Record, summary: object) -> None:
+        row = (key_of(record.id), record.kind, record.time, canonical(summary).decode())
+        self.db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?)", row)
+
+    def quarantine(self, note: str, code: str, cause: str, mentions: Iterable[str]) -> None:
+        self.db.execute("INSERT OR REPLACE INTO quarantine VALUES (?, ?, ?)", (note, code, cause))
+        rows = [(key_of(record_id), note) for record_id in mentions]
+        self.db.executemany("INSERT OR IGNORE INTO suspects VALUES (?, ?)", rows)

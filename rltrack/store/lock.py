@@ -1,0 +1,56 @@
+"""The writers' lock of one clone, shared by its worktrees."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rltrack.records.refusals import TryAgain
+from rltrack.system import host_name, in_forked_child, try_lock, unlock
+
+_DEFAULT_WAIT_SECONDS = "30"
+_open_descriptors: set[int] = set()
+
+
+@contextmanager
+def locked(path: str) -> Iterator[None]:
+    """The kernel frees the lock when its holder dies, so there is never one to clear."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor, pid = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), os.getpid()
+    _open_descriptors.add(descriptor)
+    try:
+        _wait_for(descriptor)
+        os.pwrite(descriptor, f"process {pid} on {host_name()}".ljust(128).encode(), 0)
+        yield
+    finally:
+        if pid == os.getpid():
+            _open_descriptors.discard(descriptor)
+            unlock(descriptor)
+            os.close(descriptor)
+
+
+def _wait_for(descriptor: int) -> None:
+    began, pause = time.monotonic(), 0.0005
+    while not try_lock(descriptor):
+        waited = time.monotonic() - began
+        if waited > float(os.environ.get("RLTRACK_LOCK_SECONDS", _DEFAULT_WAIT_SECONDS)):
+            holder = os.pread(descriptor, 128, 0).decode(errors="replace").strip()
+            raise TryAgain(
+                "lock_conflict",
+                f"{holder or 'another process'} has held the store's lock for {waited:.0f} s",
+                "Try again when that process has finished, or stop it.",
+                {"holder": holder, "waited_seconds": round(waited, 1)},
+            )
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.004)
+
+
+def _let_go() -> None:
+    """A forked child must not keep the lock alive after its parent dies."""
+    while _open_descriptors:
+        os.close(_open_descriptors.pop())
+
+
+in_forked_child(_let_go)

@@ -1,0 +1,180 @@
+"""Reading objects and refs, through git's plumbing or pygit2."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from typing import IO, Protocol, cast
+
+from rltrack.store.git import Repository, git_failed, spawn_git
+
+# `git cat-file` starts in 2 ms and pygit2 takes 60 ms to import, but then reads several times
+# faster. So a process changes over once its round trips have cost about as much as the import.
+_READS_BEFORE_PYGIT2 = 1000
+_ANY_SIZE = 2**63
+
+
+class TooLarge(ValueError):
+    pass
+
+
+class Backend(Protocol):
+    def resolve(self, name: str) -> str | None: ...
+    def read(self, oid: str, kind: str, limit: int) -> bytes | None: ...
+    def close(self) -> None: ...
+
+
+class Objects:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._backend: Backend = Plumbing(repository)
+        self._reads = 0
+        self._id_bytes = 32 if repository.hash_name == "sha256" else 20
+
+    def resolve(self, ref: str) -> str | None:
+        """What a ref, given in full, or `HEAD` points at now."""
+        return self._next().resolve(ref)
+
+    def blob(self, oid: str, limit: int = _ANY_SIZE) -> bytes | None:
+        """None if there is no such blob. Raises TooLarge, without reading it, past `limit`."""
+        return self._next().read(oid, "blob", limit)
+
+    def has_commit(self, oid: str) -> bool:
+        return self._next().read(oid, "commit", _ANY_SIZE) is not None
+
+    def commit(self, oid: str) -> tuple[str, list[str]]:
+        """Its tree and its parents."""
+        lines = self._required(oid, "commit").partition(b"\n\n")[0].split(b"\n")
+        return lines[0][5:].decode(), [x[7:].decode() for x in lines if x.startswith(b"parent ")]
+
+    def tree(self, oid: str) -> dict[bytes, tuple[bool, str]]:
+        """For each name, whether it is a folder, and its id."""
+        data, entries, at = self._required(oid, "tree"), {}, 0
+        while at < len(data):
+            end = data.index(b"\0", at)
+            mode, _, name = data[at:end].partition(b" ")
+            at = end + 1 + self._id_bytes
+            entries[name] = (mode == b"40000", data[end + 1 : at].hex())
+        return entries
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _required(self, oid: str, kind: str) -> bytes:
+        data = self._next().read(oid, kind, _ANY_SIZE)
+        if data is None:
+            raise git_failed("cat-file", f"{kind} {oid} is missing; run `git fsck`".encode())
+        return data
+
+    def _next(self) -> Backend:
+        self._reads += 1
+        if self._reads == _READS_BEFORE_PYGIT2 and Libgit2.can_read(self._repository):
+            plumbing, self._backend = self._backend, Libgit2(self._repository)
+            plumbing.close()
+        return self._backend
+
+
+class Plumbing:
+    """One `git cat-file` process, which reads every kind of repository."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._root = repository.root
+        self._process: subprocess.Popen[bytes] | None = None
+        self._pid = os.getpid()
+
+    def resolve(self, name: str) -> str | None:
+        found = self._ask("info", name)
+        return found[0] if found else None
+
+    def read(self, oid: str, kind: str, limit: int) -> bytes | None:
+        found = self._ask("contents", oid)
+        if found is None or self._process is None:
+            return None
+        size = int(found[2])
+        if size > limit:
+            self.close()
+            raise TooLarge(f"{size:,} bytes is above the limit of {limit:,}")
+        stdout = cast("IO[bytes]", self._process.stdout)
+        try:
+            data, end = stdout.read(size), stdout.read(1)
+        except BaseException:
+            self.close()  # Or the next answer would be the rest of this one.
+            raise
+        if not end:
+            self.close()
+            return None
+        return data if found[1] == kind else None
+
+    def _ask(self, command: str, name: str) -> list[str] | None:
+        for _ in range(2):  # Git's maintenance can take a pack from under the process.
+            if self._process is None:
+                self._process = spawn_git(
+                    self._root,
+                    "cat-file",
+                    "--batch-command",
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,  # Ctrl-C is for us to handle.
+                )
+            stdin, stdout = cast(
+                "tuple[IO[bytes], ...]", (self._process.stdin, self._process.stdout)
+            )
+            try:
+                os.write(stdin.fileno(), f"{command} {name}\n".encode())
+                answer = stdout.readline().decode().split()
+            except BrokenPipeError:
+                answer = []
+            except BaseException:
+                self.close()
+                raise
+            if answer:
+                return answer if len(answer) == 3 else None
+            self.close()
+        raise git_failed("cat-file", f"cannot read {name}; run `git fsck`".encode())
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None and self._pid == os.getpid():
+            with process:
+                process.kill()
+
+
+class Libgit2:
+    @staticmethod
+    def can_read(repository: Repository) -> bool:
+        """Not reftable, SHA-256 or partial clones, nor any other extension of the format."""
+        return not any(
+            key.startswith("extensions.") or key.endswith(".promisor") for key in repository.config
+        )
+
+    def __init__(self, repository: Repository) -> None:
+        import pygit2
+
+        self._repository = pygit2.Repository(repository.git_dir)
+        self._odb = self._repository.odb
+        self._plumbing = Plumbing(repository)
+        self._errors = (pygit2.GitError, OSError)
+
+    def resolve(self, name: str) -> str | None:
+        try:
+            return str(self._repository.lookup_reference(name).resolve().target)
+        except KeyError:
+            return None
+        except self._errors:
+            return self._plumbing.resolve(name)
+
+    def read(self, oid: str, kind: str, limit: int) -> bytes | None:
+        try:
+            if limit == _ANY_SIZE or self._odb.read_header(oid)[1] <= limit:
+                found_kind, data = self._odb.read(oid)
+                return data if found_kind == _KIND_CODES[kind] else None
+        except (KeyError, *self._errors):
+            pass
+        # Git has the last word: libgit2 can miss an object while packs are being replaced.
+        return self._plumbing.read(oid, kind, limit)
+
+    def close(self) -> None:
+        self._plumbing.close()
+        self._repository.free()
+
+
+_KIND_CODES = {"commit": 1, "tree": 2, "blob": 3}

@@ -1,0 +1,74 @@
+"""Merging our own packs, one per transaction, so that the user's git stays fast."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+
+from rltrack.store.git import Repository
+from rltrack.system import replace_file, sync_folder
+
+DURABLE = ("-c", "core.fsync=objects,pack-metadata,reference", "-c", "core.fsyncMethod=fsync")
+_MOST_PACKS = 32  # Git's own maintenance starts at 50.
+_INDEX_HEADER_BYTES = 8 + 256 * 4
+
+
+def pack_list_path(repository: Repository) -> str:
+    """`git fast-import` appends the name of each pack that it writes for us."""
+    return os.path.join(repository.home, "packs")
+
+
+def consolidate(repository: Repository, most: int = _MOST_PACKS) -> None:
+    """Merge the smaller packs once there are many. Call it only under the store's lock."""
+    folder = os.path.join(repository.common_dir, "objects", "pack")
+    try:
+        with open(pack_list_path(repository), "rb") as file:
+            names = re.findall(r"pack-[0-9a-f]{40,64}(?=\.pack)", file.read().decode("latin-1"))
+    except FileNotFoundError:
+        return
+    if len(names) < most:
+        return
+    sizes = {}
+    for name in _outside_multi_pack_index(folder, names):
+        with contextlib.suppress(FileNotFoundError):
+            sizes[name] = os.path.getsize(os.path.join(folder, f"{name}.pack"))
+    # Each pack that stays is larger than all smaller ones together, so few bytes are rewritten.
+    merged, kept = sorted(sizes, key=sizes.__getitem__), []
+    while merged and sizes[merged[-1]] > sum(sizes[name] for name in merged[:-1]):
+        kept.append(merged.pop())
+    if merged:
+        ids = "".join(_object_ids(repository, os.path.join(folder, f"{n}.idx")) for n in merged)
+        options = ("-q", "--delta-base-offset", "--threads=1", "--window=4", f"{folder}/pack")
+        settings = (*DURABLE, "-c", "core.bigFileThreshold=16k", "-c", "pack.packSizeLimit=0")
+        made = repository.git(*settings, "pack-objects", *options, stdin=ids.encode())
+        kept.append(f"pack-{made.stdout.decode().strip()}")
+        sync_folder(folder)
+        for name in set(_outside_multi_pack_index(folder, merged)) - set(kept):
+            for extension in ("idx", "pack", "rev", "keep"):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(os.path.join(folder, f"{name}.{extension}"))
+    replace_file(pack_list_path(repository), "".join(f"{n}.pack\n" for n in kept).encode())
+
+
+def _outside_multi_pack_index(folder: str, names: list[str]) -> list[str]:
+    """Deleting a pack that git's maintenance has indexed would fail `git fsck`; it is git's now."""
+    path = os.path.join(folder, "multi-pack-index")
+    if os.path.exists(f"{path}.lock") or os.path.exists(f"{path}.d"):
+        return []
+    try:
+        with open(path, "rb") as file:
+            listed = file.read(1 << 20)  # The names come first.
+    except FileNotFoundError:
+        return names
+    return [name for name in names if name.encode() not in listed]
+
+
+def _object_ids(repository: Repository, index_path: str) -> str:
+    """What `git show-index` lists, without a process for each pack."""
+    width = len(repository.blob_id(b"")) // 2
+    with open(index_path, "rb") as file:
+        header = file.read(_INDEX_HEADER_BYTES)
+        if header[:8] != b"\xfftOc\0\0\0\2":
+            raise OSError(f"{index_path} is not a pack index of version 2")
+        return file.read(int.from_bytes(header[-4:]) * width).hex("\n", width) + "\n"

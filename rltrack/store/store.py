@@ -1,0 +1,275 @@
+"""Snapshots to read from, and the one transaction that every write goes through."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rltrack.records.notices import notify, progress
+from rltrack.records.record import Record
+from rltrack.records.refusals import BadInput, Refusal
+from rltrack.store.facts import Facts
+from rltrack.store.git import GitError, Repository
+from rltrack.store.index import Index
+from rltrack.store.intake import take_in
+from rltrack.store.lock import locked
+from rltrack.store.notes import NOTES_REF, STORE_REF, diff_notes
+from rltrack.store.objects import Objects
+from rltrack.store.packs import consolidate
+from rltrack.store.transaction import Transaction
+from rltrack.store.union import merge_into_store
+from rltrack.store.writer import RefMoved, Writer
+from rltrack.system import before_fork, in_forked_child
+
+SETTINGS_FILE = "rltrack.toml"
+
+# Given the records that new facts bear on, what listings should now know of which records.
+Summarize = Callable[[Facts, set[str]], Iterable[tuple[Record, object]]]
+
+_stores: weakref.WeakSet[Store] = weakref.WeakSet()
+# SQLite's locks are void in a child that was forked with the index open.
+_inherited_indexes: list[Index] = []
+
+
+class Store:
+    """For one thread of one process."""
+
+    def __init__(self, repository: Repository, summarize: Summarize) -> None:
+        self.repository, self._summarize = repository, summarize
+        self.objects = Objects(repository)
+        self.writer = Writer(repository, self.objects)
+        self._opened_index: Index | None = None
+        self._holds_lock = False
+        self._pid = os.getpid()
+        self._in_use = threading.Lock()
+        _stores.add(self)
+
+    def exists(self) -> bool:
+        return any(self.objects.resolve(ref) for ref in (STORE_REF, NOTES_REF))
+
+    def create(self) -> bool:
+        """Start an empty store, unless there is one."""
+        with self.lock():
+            if self.exists():
+                return False
+            self.writer.commit(STORE_REF, [], {}, follower=NOTES_REF)
+            return True
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        if self._holds_lock:
+            yield
+            return
+        with contextlib.ExitStack() as stack:
+            with _storage_faults():
+                stack.enter_context(locked(os.path.join(self.repository.home, "lock")))
+            self._holds_lock = True
+            try:
+                yield
+            finally:
+                self._holds_lock = False
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Facts]:
+        with self._in_use:
+            index, tip = self._begin("BEGIN")
+            try:
+                yield Facts(index, self.objects, tip)
+            finally:
+                index.db.rollback()
+
+    @contextmanager
+    def transaction(self, *, dry_run: bool = False) -> Iterator[Transaction]:
+        """Lock, read the tip, let the guards run, then publish all or nothing.
+
+        Raises RefMoved if something that does not take our lock moved the tip meanwhile.
+        """
+        with self.lock(), self._in_use:
+            index, tip = self._begin("BEGIN IMMEDIATE")
+            transaction = Transaction(self.repository, index, self.objects, tip)
+            try:
+                yield transaction
+                if dry_run:
+                    transaction.abort()
+                    return
+                if transaction.blobs:
+                    self._publish(index, transaction)
+            except BaseException:
+                transaction.abort()
+                raise
+            finally:
+                index.db.rollback()
+            for action in transaction.after_commit:
+                action()
+            if transaction.blobs:
+                # Git's own maintenance may be doing the same; the next write tries again.
+                with contextlib.suppress(GitError, OSError):
+                    consolidate(self.repository)
+
+    def _publish(self, index: Index, transaction: Transaction) -> None:
+        self.summarize(transaction)
+        with _storage_faults():
+            try:
+                parents = [transaction.tip]
+                tip = self.writer.commit(STORE_REF, parents, transaction.blobs, follower=NOTES_REF)
+            except KeyboardInterrupt:
+                transaction.after_abort.clear()  # It may have landed, so undo nothing.
+                raise
+        transaction.after_abort.clear()
+        with contextlib.suppress(sqlite3.Error):  # Git has it, and the index will catch up.
+            index.set_tip(tip)
+            index.db.commit()
+
+    def summarize(self, transaction: Transaction) -> None:
+        """Bring listings up to date with what the transaction has added."""
+        self._write_summaries(transaction, transaction.touched)
+
+    def discard_index(self) -> None:
+        if index := self._opened_index:
+            self._opened_index = None
+            index.db.close()
+            index.discard()
+
+    def close(self) -> None:
+        if self._pid != os.getpid():
+            return
+        self.writer.close()
+        self.objects.close()
+        self._close_idle_index()
+
+    def _close_idle_index(self) -> None:
+        if self._pid == os.getpid() and self._in_use.acquire(blocking=False):
+            if index := self._opened_index:
+                self._opened_index = None
+                index.db.close()
+            self._in_use.release()
+
+    @property
+    def _index(self) -> Index:
+        if self._opened_index is None:
+            folder = os.path.join(self.repository.home, "index")
+            self._opened_index = Index(folder, in_memory=bool(_inherited_indexes))
+        return self._opened_index
+
+    def _begin(self, statement: str) -> tuple[Index, str]:
+        """Open an SQLite transaction in which the index holds the store's tip."""
+        if self._opened_index and self._opened_index.was_replaced():
+            self._opened_index.db.close()
+            self._opened_index = None
+        tip = self.tip()
+        index = self._index
+        while True:
+            index.db.execute(statement)
+            indexed = index.tip()
+            # If it is ahead of the tip that we read, a writer has published since.
+            if indexed is not None and (indexed == tip or indexed == self.tip()):
+                return index, indexed
+            index.db.rollback()
+            # A writer that holds the index is about to bring it up to date itself.
+            if index.try_begin_writing():
+                try:
+                    self._catch_up(index)
+                    index.db.commit()
+                finally:
+                    index.db.rollback()
+            tip = self.tip()
+
+    def tip(self) -> str:
+        """The store's tip, after taking in whatever changed the notes ref behind our back."""
+        published, tip = self.objects.resolve(NOTES_REF), self.objects.resolve(STORE_REF)
+        if tip is None and published is None:
+            raise self._no_store()
+        if tip is not None and published == tip:
+            return tip
+        if tip is not None and not self._holds_lock and published in self.objects.commit(tip)[1]:
+            return tip  # A writer is between its two refs.
+        with self.lock(), _storage_faults():
+            return self._reconcile()
+
+    def _reconcile(self) -> str:
+        while True:
+            published, tip = self.objects.resolve(NOTES_REF), self.objects.resolve(STORE_REF)
+            try:
+                if published is not None:
+                    tip = merge_into_store(self.repository, self.objects, self.writer, published)
+            except RefMoved:
+                continue
+            if tip is None:
+                raise self._no_store()
+            if tip != published:
+                self.writer.point(NOTES_REF, tip, published)
+            return tip
+
+    def _catch_up(self, index: Index) -> None:
+        old, tip = index.tip(), self.objects.resolve(STORE_REF)
+        if tip is None:
+            raise self._no_store()
+        if old == tip:
+            return
+        try:
+            added, removed = diff_notes(self.objects, old, tip)
+        except GitError:
+            if old is None:
+                raise
+            removed = None  # The indexed commit is gone.
+        if is_new := old is None or removed != set():
+            index.clear()
+            if old is not None:
+                added = diff_notes(self.objects, None, tip)[0]
+        facts = Facts(index, self.objects, tip)
+        known = set(facts.quarantined())
+        touched: set[str] = set()
+        with progress("Indexing the store", len(added), shown_from=5000) as advance:
+            for note in sorted(added):
+                touched |= take_in(index, self.repository, self.objects, note)
+                advance(1)
+            self._write_summaries(facts, touched)
+        index.set_tip(tip, is_new=is_new)
+        if new := sorted(set(facts.quarantined()) - known):
+            more = f" (and {len(new) - 1} more: see `rltrack status`)" if len(new) > 1 else ""
+            notify(f"quarantined note {new[0].note}: {new[0].cause}{more}")
+
+    def _write_summaries(self, facts: Facts, ids: set[str]) -> None:
+        for record, summary in self._summarize(facts, ids):
+            self._index.add_summary(record, summary)
+
+    def _no_store(self) -> Refusal:
+        if os.path.exists(os.path.join(self.repository.root, SETTINGS_FILE)):
+            return Refusal(
+                "store_not_fetched",
+                f"{SETTINGS_FILE} says that this project has a store, but this clone lacks it",
+                "Run `rltrack init` to fetch it, or `rltrack init --empty` to start afresh.",
+            )
+        return BadInput(
+            "not_initialized", "this repository has no rltrack store yet", "Run `rltrack init`."
+        )
+
+
+def _close_idle_indexes() -> None:
+    for store in list(_stores):
+        store._close_idle_index()
+
+
+def _set_open_indexes_aside() -> None:
+    _inherited_indexes.extend(store._opened_index for store in _stores if store._opened_index)
+
+
+before_fork(_close_idle_indexes)
+in_forked_child(_set_open_indexes_aside)
+
+
+@contextmanager
+def _storage_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(
+            "store_write_failed",
+            f"cannot write to the store: {error}",
+            "Check the repository's permissions and free space, then try again.",
+        ) from None

@@ -1,0 +1,200 @@
+"""The one write path: `git fast-import`, whose packs no maintenance command can prune midway."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import IO, cast
+
+from rltrack.store.git import Repository, git_failed, spawn_git
+from rltrack.store.notes import Note, note_path
+from rltrack.store.objects import Objects
+from rltrack.store.packs import DURABLE, pack_list_path
+from rltrack.system import sync_folder
+
+_SETTINGS = (
+    *DURABLE,
+    *("-c", "core.hooksPath=/dev/null"),
+    *("-c", "core.logAllRefUpdates=false"),
+    *("-c", "fastimport.unpackLimit=0"),
+)
+_BURST_SECONDS = 0.05
+_BULK_BYTES = 256 << 10
+_ABANDONED_LOCK_SECONDS = 2.0
+_CRASH_REPORT = "fast_import_crash_"
+_SIGNATURE = b"progress rltrack\n"
+
+
+class RefMoved(Exception):
+    """The ref is no longer where the transaction read it."""
+
+
+class Writer:
+    """Call it only under the store's lock.
+
+    Starting git costs more than a small commit, so one process serves a burst of them.
+    """
+
+    def __init__(self, repository: Repository, objects: Objects) -> None:
+        self._repository, self._objects = repository, objects
+        self._process: subprocess.Popen[bytes] | None = None
+        self._mutex = threading.RLock()
+        self._last_commit: str | None = None
+        self._last_used = -_BURST_SECONDS
+        self._pid = os.getpid()
+
+    def commit(
+        self,
+        ref: str,
+        parents: Sequence[str],
+        blobs: Mapping[str, bytes],
+        *,
+        adopted: Sequence[Note] = (),
+        follower: str | None = None,
+    ) -> str:
+        """Add blobs, by id, and notes that git already has, to the first parent's tree.
+
+        `ref` moves only if the commit contains what it points at; otherwise this raises RefMoved.
+        """
+        author = self._repository.author.encode()
+        lines = [
+            b"commit %b\nmark :1\n" % ref.encode(),
+            b"committer %b %d +0000\ndata 7\nrecord\n" % (author, max(0, time.time())),
+        ]
+        for position, parent in enumerate(parents):
+            lines.append(f"{'merge' if position else 'from'} {parent}\n".encode())
+        for note in adopted:
+            lines.append(f"M 644 {note.blob} {note_path(note.target)}\n".encode())
+        for oid in sorted(blobs):
+            lines += f"M 644 inline {note_path(oid)}\ndata {len(blobs[oid])}\n".encode(), blobs[oid]
+        lines.append(b"\nget-mark :1\n")
+        # Deflating large segments again would take longer than all the rest.
+        sizes = [len(blob) for blob in blobs.values()]
+        is_bulk = sum(sizes) > _BULK_BYTES and sum(sizes) > 4096 * len(sizes)
+        with self._mutex:
+            in_burst = time.monotonic() - self._last_used < _BURST_SECONDS and not is_bulk
+            if not in_burst or list(parents[:1]) != [self._last_commit]:
+                self.close()  # Another writer may have merged the packs that it has open.
+            try:
+                commit = self._publish(ref, lines, is_bulk)
+                if follower:
+                    self._send([f"reset {follower}\nfrom {commit}\n\n".encode()], follower)
+            except BaseException:
+                self.close(abort=True)
+                raise
+            if not in_burst:
+                self.close()
+            self._last_commit, self._last_used = commit, time.monotonic()
+        return commit
+
+    def point(self, ref: str, commit: str, expected: str | None) -> bool:
+        """Compare and swap a ref."""
+        command = (*_SETTINGS, "update-ref", ref, commit, expected or "")
+        return self._repository.git(*command, check=False).returncode == 0 or (
+            self._clear_abandoned_lock(ref) and self.point(ref, commit, expected)
+        )
+
+    def _publish(self, ref: str, lines: list[bytes], is_bulk: bool) -> str:
+        for _ in range(3):  # Git's maintenance can lock the ref, or delete an unfinished pack.
+            before = self._objects.resolve(ref)
+            if self._process is None:
+                self._start(is_bulk)
+            commit, now = self._send(lines, ref), self._objects.resolve(ref)
+            if now is not None and now == commit:
+                folders = ("objects/pack", "reftable", os.path.dirname(ref))
+                for folder in folders:
+                    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                        sync_folder(os.path.join(self._repository.common_dir, folder))
+                return now
+            stderr = self.close()
+            if now != before or b"does not contain" in stderr:
+                raise RefMoved(ref)
+            self._clear_abandoned_lock(ref)
+        raise git_failed("fast-import", stderr)
+
+    def _start(self, is_bulk: bool) -> None:
+        self._remove_crash_reports()
+        process = self._process = spawn_git(
+            self._repository.root,
+            *_SETTINGS,
+            *(("-c", "pack.compression=0") if is_bulk else ()),
+            "fast-import",
+            "--quiet",
+            "--done",  # So that the end of a killed writer's stream commits nothing.
+            "--big-file-threshold=16k",
+            f"--export-pack-edges={pack_list_path(self._repository)}",
+            start_new_session=True,
+        )
+        self._send([], None)
+        threading.Thread(target=self._close_when_idle, args=(process,), daemon=True).start()
+
+    def _send(self, lines: list[bytes], ref: str | None) -> str | None:
+        """Run commands to a checkpoint, and return what they printed."""
+        if self._process is None:
+            return None
+        stdin, stdout = cast("tuple[IO[bytes], ...]", (self._process.stdin, self._process.stdout))
+        # The reset makes git forget the ref, which it would otherwise write at each checkpoint.
+        ending = f"checkpoint\n\nreset {ref}\n\n".encode() if ref else b""
+        try:
+            stdin.writelines([*lines, ending, _SIGNATURE])
+            stdin.flush()
+        except BrokenPipeError:
+            return None
+        printed = None
+        while (line := stdout.readline()) not in (_SIGNATURE, b""):
+            printed = line.decode().strip()
+        return printed
+
+    def _close_when_idle(self, process: subprocess.Popen[bytes]) -> None:
+        while self._process is process:
+            time.sleep(_BURST_SECONDS)
+            with self._mutex:
+                if self._process is process and time.monotonic() - self._last_used > _BURST_SECONDS:
+                    self.close()
+
+    def close(self, *, abort: bool = False) -> bytes:
+        """End the process, and return its complaints."""
+        if self._pid != os.getpid():
+            return b""
+        with self._mutex:
+            process, self._process = self._process, None
+            if process is None:
+                return b""
+            if abort:
+                process.kill()
+            with contextlib.suppress(BrokenPipeError), process:
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(cast("IO[bytes]", process.stdin).fileno(), b"" if abort else b"done\n")
+                stderr = cast("IO[bytes]", process.stderr).read()
+            return stderr
+
+    def _clear_abandoned_lock(self, ref: str) -> bool:
+        """No other rltrack can be writing, and git's own commands hold a ref for moments."""
+        path = os.path.join(self._repository.common_dir, f"{ref}.lock")
+        try:
+            first, began = os.stat(path), time.monotonic()
+            while (now := os.stat(path)).st_ctime_ns == first.st_ctime_ns:
+                if (
+                    max(time.monotonic() - began, time.time() - now.st_mtime)
+                    > _ABANDONED_LOCK_SECONDS
+                ):
+                    os.unlink(path)
+                    return True
+                time.sleep(0.01)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return False
+
+    def _remove_crash_reports(self) -> None:
+        """Git writes one whenever a writer is killed."""
+        for name in os.listdir(self._repository.git_dir):
+            if name.startswith(_CRASH_REPORT):
+                path = os.path.join(self._repository.git_dir, name)
+                with contextlib.suppress(OSError), open(path, "rb") as report:
+                    text = report.read(1 << 16)
+                    if _SIGNATURE in text or b"refs/rltrack/" in text:
+                        os.unlink(path)

@@ -1,0 +1,71 @@
+"""Every POSIX-only call, in one place."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Callable
+
+_LOCAL_FILESYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Take a lock that the kernel drops when its holder dies, without waiting."""
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def unlock(descriptor: int) -> None:
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def before_fork(action: Callable[[], None]) -> None:
+    os.register_at_fork(before=action)
+
+
+def in_forked_child(action: Callable[[], None]) -> None:
+    os.register_at_fork(after_in_child=action)
+
+
+def sync_folder(path: str) -> None:
+    """Make a rename inside `path` survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """Write a whole file or none of it."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    with open(draft, "wb") as file:
+        file.write(data)
+    os.replace(draft, path)
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def machine_token() -> str:
+    """Tells this host from others without naming it."""
+    return hashlib.sha256(host_name().encode()).hexdigest()[:12]
+
+
+def is_on_local_disk(path: str) -> bool:
+    """False on a network file system, and wherever we cannot tell."""
+    try:
+        with open("/proc/self/mounts", encoding="utf-8", errors="replace") as file:
+            mounts = [line.split() for line in file]
+    except OSError:
+        return False
+    inside = os.path.realpath(path) + "/"
+    types = {m[1].replace("\\040", " ").rstrip("/") + "/": m[2] for m in mounts}
+    nearest = max((point for point in types if inside.startswith(point)), key=len, default="")
+    return types.get(nearest) in _LOCAL_FILESYSTEMS

@@ -1,0 +1,1 @@
+"""The operations, one module per noun, and the state of the checkout."""

@@ -1,0 +1,121 @@
+"""The state of each version of an environment or benchmark, against this checkout."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from rltrack.records.record import Record, kind_of
+from rltrack.rules.staleness import State, version_state
+from rltrack.tracker.files import CommitFiles, WorktreeFiles, pathspecs
+from rltrack.tracker.local import remember, worktree_token
+from rltrack.tracker.pins import Drift, drift, meaning, patterns, spec_paths
+from rltrack.tracker.retractions import in_force, is_retracted
+
+if TYPE_CHECKING:
+    from rltrack.tracker.view import View
+
+
+class Checkout:
+    """Lives for one operation, during which it looks at each file once."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self._facts, self._repository = view, view.facts, view.repository
+        self.files = WorktreeFiles(view.repository)
+        self._drifts: dict[str, list[Drift]] = {}
+        self._commit_files = cache(self._files_of)
+        self._commits_touching = cache(self._search_history)
+
+    def state(self, version: str) -> State:
+        alike = self.equated(version)
+        return version_state(
+            retracted=is_retracted(self._facts, version),
+            pins_match=any(not self.drift(each) for each in alike),
+            only_lacks_outside_inputs=any(
+                all(pin.is_missing_outside_git for pin in self.drift(each)) for each in alike
+            ),
+            retired=any(in_force(self._facts, each, "retirement") for each in alike),
+            was_here=lambda: any(map(self._was_here, alike)),
+        )
+
+    def drift(self, version: str) -> list[Drift]:
+        if version not in self._drifts:
+            record = self._facts.get(version)
+            self._drifts[version] = list(drift(record, self.declarations(version), self.files))
+        return self._drifts[version]
+
+    def forget(self, version: str) -> None:
+        """After a new declaration, which may name another spec file."""
+        self._drifts.pop(version, None)
+
+    def is_cosmetic(self, version: str) -> bool:
+        """Whether only comments and formatting differ."""
+        was = {p: m for d in self.declarations(version) for p, m in d.body["meanings"].items()}
+        changed = [pin.what for pin in self.drift(version)]
+        return bool(changed) and all(p in was and meaning(self.files, p) == was[p] for p in changed)
+
+    def declarations(self, version: str) -> list[Record]:
+        return self._facts.about(version, "declaration")
+
+    def equated(self, version: str) -> list[str]:
+        """The versions that count as one with this, itself included, in order of id."""
+        found, waiting = {version}, [version]
+        while waiting:
+            for equation in in_force(self._facts, waiting.pop(), "equation"):
+                for other in set(equation.targets("about")) - found:
+                    is_usable = kind_of(other) == kind_of(version) and self._facts.has(other)
+                    if is_usable and not is_retracted(self._facts, other):
+                        found.add(other)
+                        waiting.append(other)
+        return sorted(found)
+
+    def declared_here(self, version: str) -> Iterator[Record]:
+        """By this worktree, on an ancestor of HEAD or before any commit."""
+        token = worktree_token(self._repository)
+        for declared in reversed(self.declarations(version)):
+            if declared.body["worktree"] == token and self._head_contains(declared.event["commit"]):
+                yield declared
+
+    def past_files(self, version: str) -> Iterator[CommitFiles]:
+        """The commits of HEAD's history that changed anything the version pins, newest first."""
+        spec = self._facts.get(version).body["spec"]
+        watched = (*patterns(spec), *spec_paths(self.declarations(version)))
+        return map(self._commit_files, self._commits_touching(watched))
+
+    def _was_here(self, version: str) -> bool:
+        if any(self.declared_here(version)):
+            return True
+        if (head := self._view.head) is None:
+            return False
+        if os.path.exists(os.path.join(self._repository.common_dir, "shallow")):
+            return True  # History that we lack may have had it.
+        record, declarations = self._facts.get(version), self.declarations(version)
+
+        def search() -> bool:  # By content, so that a squash merge counts.
+            commits = self.past_files(version)
+            return any(not any(drift(record, declarations, files)) for files in commits)
+
+        return remember(self._repository, f"had {version}", f"{head} {len(declarations)}", search)
+
+    def _head_contains(self, commit: str | None) -> bool:
+        head = self._view.head
+        if commit is None or head is None or commit == head:
+            return commit in (None, head)
+        asked = ("merge-base", "--is-ancestor", commit, head)
+        return remember(
+            self._repository,
+            f"ancestor {commit}",
+            head,
+            lambda: self._repository.git(*asked, check=False).returncode == 0,
+        )
+
+    def _search_history(self, watched: tuple[str, ...]) -> list[str]:
+        if (head := self._view.head) is None:
+            return []
+        asked = ("rev-list", "--full-history", head, "--", *pathspecs(watched))
+        return [head, *self._repository.git(*asked).stdout.decode().split()]
+
+    def _files_of(self, commit: str) -> CommitFiles:
+        return CommitFiles(self._repository, self._view.workspace.store.objects, commit)

@@ -1,0 +1,69 @@
+"""SHA-256 digests of files: exact for weights, and blind to line ends for pinned text."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable
+from io import BufferedIOBase
+
+from rltrack.records.refusals import BadInput
+from rltrack.store.git import Repository
+from rltrack.tracker.local import remember
+
+_CHUNK_BYTES = 1 << 20
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize \d+\s*"
+)
+# A file that changed this recently could change again within its clock's resolution.
+_SETTLED_SECONDS = 2
+
+
+def pin_digest(file: BufferedIOBase) -> str:
+    chunk = file.read(_CHUNK_BYTES)
+    if pointer := _LFS_POINTER.fullmatch(chunk):
+        return pointer[1].decode()
+    is_text, digest = b"\0" not in chunk[:8000], hashlib.sha256()  # Git's own test for text.
+    while chunk:
+        following = file.read(_CHUNK_BYTES)
+        if chunk.endswith(b"\r") and following.startswith(b"\n"):
+            chunk, following = chunk[:-1], b"\r" + following
+        digest.update(chunk.replace(b"\r\n", b"\n") if is_text else chunk)
+        chunk = following
+    return digest.hexdigest()
+
+
+def exact_digest(file: BufferedIOBase) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_digest(repository: Repository, path: str, method: Callable[[BufferedIOBase], str]) -> str:
+    """A large file is read once, until its size or times change."""
+    with open(path, "rb") as file:
+        seen = os.fstat(file.fileno())
+        if seen.st_size < _CHUNK_BYTES or time.time() - seen.st_ctime < _SETTLED_SECONDS:
+            return method(file)
+        stamp = f"{seen.st_ino} {seen.st_size} {seen.st_mtime_ns} {seen.st_ctime_ns}"
+        return remember(repository, f"{method.__name__} {path}", stamp, lambda: method(file))
+
+
+def weights_digest(repository: Repository, path: str) -> str:
+    """A file's SHA-256; for a folder, that of its `sha256sum` listing, sorted by path."""
+    if not os.path.isdir(path):
+        return file_digest(repository, path, exact_digest)
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    walked = os.walk(path, onerror=refuse, followlinks=True)
+    files = [os.path.join(folder, name) for folder, _, names in walked for name in names]
+    if not files:
+        raise BadInput("empty_checkpoint", f"the folder {path} is empty", "Save the weights first.")
+    listed = sorted((os.fsencode(os.path.relpath(file, path)), file) for file in files)
+    lines = [
+        b"%b  %b\n" % (file_digest(repository, file, exact_digest).encode(), name)
+        for name, file in listed
+    ]
+    return hashlib.sha256(b"".join(lines)).hexdigest()

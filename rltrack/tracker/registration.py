@@ -1,0 +1,150 @@
+"""Registering a version, and choosing the one that new work is recorded against."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rltrack.records.documents import FORMATS, parse_document
+from rltrack.records.edges import about
+from rltrack.records.notices import notify
+from rltrack.records.record import short
+from rltrack.records.refusals import Refusal
+from rltrack.tracker.documents import Document, load_document
+from rltrack.tracker.files import WorktreeFiles
+from rltrack.tracker.labels import label_of, version_of
+from rltrack.tracker.local import worktree_token
+from rltrack.tracker.pins import NOUNS, Pinned, meaning, pin, spec_paths, task_files
+from rltrack.tracker.references import ambiguous, candidates
+from rltrack.tracker.results import Written
+from rltrack.tracker.retractions import is_retracted
+from rltrack.tracker.view import View
+from rltrack.tracker.workspace import Workspace
+
+
+@dataclass
+class Registered(Written):
+    name: str
+    version: str
+    files: list[str]
+
+
+def register_environment(workspace: Workspace, spec: Document) -> Registered:
+    """Record a version of an environment. The same spec and sources always give the same id."""
+    pinned = pin_document(workspace, "env", spec)
+    return workspace.write(lambda view: register(view, pinned))
+
+
+def register_benchmark(workspace: Workspace, spec: Document) -> Registered:
+    """Record a version of a benchmark. The same spec and sources always give the same id."""
+    pinned = pin_document(workspace, "benchmark", spec)
+    return workspace.write(lambda view: register(view, pinned))
+
+
+def pin_document(workspace: Workspace, kind: str, spec: Document) -> Pinned:
+    """Hashes files, so call it before taking the lock."""
+    files, fields = WorktreeFiles(workspace.repository), load_document(workspace, spec, "spec")
+    if isinstance(spec, Mapping) or spec == "-":
+        return pin(files, kind, fields, "the spec", None)
+    return pin(files, kind, fields, os.fspath(spec), files.relative(workspace.locate(spec)))
+
+
+def pin_or_name(workspace: Workspace, kind: str, given: Document) -> Pinned | str:
+    """`env=` and `benchmark=` take a spec as well as a reference."""
+    if not isinstance(given, str | os.PathLike) or given == "-":
+        return pin_document(workspace, kind, given)
+    if os.fspath(given).lower().endswith(tuple(FORMATS)):
+        for path in (given, os.path.join(workspace.repository.root, given)):
+            if os.path.isfile(workspace.locate(path)):
+                return pin_document(workspace, kind, path)
+    return os.fspath(given)
+
+
+def register(view: View, pinned: Pinned) -> Registered:
+    written = view.add(pinned.body)
+    _declare(view, written.id, pinned.path)
+    body = pinned.body
+    return Registered(written.id, written.created, body.name, body.spec.version, sorted(body.files))
+
+
+def _declare(view: View, version: str, path: str | None) -> None:
+    """Note that this worktree holds the version, so that a later edit makes it stale here."""
+    from rltrack.records.models.versions import Declaration
+
+    if any(path in (None, known.body["path"]) for known in view.checkout.declared_here(version)):
+        return
+    body, files = view.facts.get(version).body, view.checkout.files
+    meanings = {name: meaning(files, name) for name in body["files"]}
+    pinned = filter(None, [*body["files"], path])
+    fields = {
+        "worktree": worktree_token(view.repository, create=True),
+        "path": path,
+        "outside_git": sorted(files.outside_git(pinned, task_files(body["spec"]))),
+        "meanings": {name: digest for name, digest in meanings.items() if digest},
+    }
+    view.add(Declaration.checked(fields), [about(version)])
+    view.checkout.forget(version)
+
+
+def use_version(view: View, kind: str, given: Pinned | str) -> str:
+    """The version that the checkout has now, so that new work is never filed under an old one."""
+    version = register(view, given).id if isinstance(given, Pinned) else _current(view, kind, given)
+    if is_retracted(view.facts, version):
+        raise Refusal(
+            "record_retracted",
+            f"{label_of(view.facts, version)} ({short(version)}) was retracted",
+            f"Correct its files, or run `rltrack reinstate {short(version)}`.",
+        )
+    return version
+
+
+def _current(view: View, kind: str, reference: str) -> str:
+    found, checkout = candidates(view, reference, [kind]), view.checkout
+    matching = [version for version in found if not checkout.drift(version)]
+    if len(matching) > 1:
+        matching = [v for v in matching if not is_retracted(view.facts, v)] or matching
+    if len(matching) > 1:
+        raise ambiguous(view, reference, matching)
+    if matching:
+        if not any(checkout.declared_here(matching[0])):
+            paths = filter(checkout.files.digest, spec_paths(checkout.declarations(matching[0])))
+            _declare(view, matching[0], next(paths, None))
+        return matching[0]
+    latest = max(found, key=lambda v: [declared.time for declared in checkout.declarations(v)][-1:])
+    changed = ", ".join(pin.what for pin in checkout.drift(latest))
+    name = view.facts.get(latest).body["name"]
+    if reference.strip() == name or reference.strip().startswith(f"{name}@"):
+        pinned = checkouts_version(view, [latest, *found])
+        spec = pinned.body.spec if pinned else None
+        if pinned and spec and reference.strip() in (spec.name, f"{spec.name}@{spec.version}"):
+            registered = register(view, pinned)
+            notify(f"{name} changed ({changed}), so it is now {short(registered.id)}")
+            return registered.id
+    elif checkout.state(latest) == "current":
+        return latest  # Equated with the checkout's.
+    raise mutated(view, latest)
+
+
+def mutated(view: View, version: str) -> Refusal:
+    record = view.facts.get(version)
+    changed = [pin.what for pin in view.checkout.drift(version)]
+    return Refusal(
+        f"{NOUNS[record.kind]}_was_mutated",
+        f"{record.body['name']}@{version_of(record)} ({short(version)}) no longer matches this"
+        f" checkout: {', '.join(changed)}",
+        "Undo the change, or give the spec file to use the version that is here now.",
+        {"id": version, "files": changed},
+    )
+
+
+def checkouts_version(view: View, versions: list[str]) -> Pinned | None:
+    """What these versions have become here, or None if their spec files are gone."""
+    files, first = view.checkout.files, view.facts.get(versions[0])
+    paths = [path for each in versions for path in spec_paths(view.checkout.declarations(each))]
+    if not paths:
+        return pin(files, first.kind, first.body["spec"], first.body["name"], None)
+    for path in paths:
+        if (data := files.read(path)) is not None:
+            return pin(files, first.kind, parse_document(data, path), path, path)
+    return None

@@ -1,0 +1,63 @@
+"""What operations return. A result's attributes are its JSON keys."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from rltrack.records.record import spell_non_finite
+
+Row = TypeVar("Row")
+
+
+@dataclass
+class Written:
+    """`created` is False if the store already had it."""
+
+    id: str
+    created: bool
+
+
+@dataclass
+class Listing(Generic[Row]):
+    """Iterates over its rows. `next` is the offset of the next page, if there is one."""
+
+    rows: list[Row]
+    next: int | None = None
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.rows[index]
+
+
+class Fields(dict[str, Any]):
+    """A JSON object whose keys are attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def as_json(value: Any) -> Any:
+    """A result as strict JSON values."""
+    if isinstance(value, array):
+        is_plain = value.typecode == "q" or math.isfinite(sum(value))
+        return value.tolist() if is_plain else spell_non_finite(value.tolist())
+    if dataclasses.is_dataclass(value):
+        return {name: as_json(getattr(value, name)) for name in value.__dataclass_fields__}
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is str else as_json(item) for item in value]
+    return spell_non_finite(value)

@@ -1,0 +1,70 @@
+"""Where a run stands, from the chain of its events, and what listings keep of that."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from rltrack.metrics.curves import Piece, summaries, without_abandoned
+from rltrack.records.record import Record, kind_of, spell_non_finite
+from rltrack.records.refusals import Refusal
+from rltrack.store.facts import Facts
+from rltrack.tracker.pieces import sealed_pieces
+from rltrack.tracker.retractions import in_force
+
+
+class RunState(NamedTuple):
+    run: Record
+    last: Record  # The event that the next one must follow.
+    resumes: dict[int, int | None]  # Each later attempt's `from_step`.
+    fork: list[str]  # Events that follow the same one.
+
+    @property
+    def attempt(self) -> int:
+        return len(self.resumes) + 1
+
+    @property
+    def status(self) -> str:
+        if self.fork:
+            return "conflicted"
+        return str(self.last.body["status"]) if self.last.kind == "finish" else "running"
+
+
+def run_state(facts: Facts, run_id: str) -> RunState:
+    following: dict[str | None, list[Record]] = {}
+    for event in in_force(facts, run_id, "resume", "finish"):
+        following.setdefault(event.source("follows"), []).append(event)
+    run = last = facts.get(run_id)
+    resumes: dict[int, int | None] = {}
+    while len(events := following.get(last.id, [])) == 1:
+        last = events[0]
+        if last.kind == "resume":
+            resumes[len(resumes) + 2] = last.body["from_step"]
+    return RunState(run, last, resumes, sorted(event.id for event in events))
+
+
+def summarize_runs(facts: Facts, touched: set[str]) -> Iterator[tuple[Record, object]]:
+    """The index keeps one of these per run, so that a listing opens no metric history."""
+    events = (facts.find(i) for i in touched if kind_of(i) in ("resume", "finish"))
+    for run_id in touched | {event.subject for event in events if event}:
+        if kind_of(run_id) == "run" and facts.has(run_id):
+            state = run_state(facts, run_id)
+            pieces = list(sealed_pieces(facts, facts.segments(run_id)))
+            with contextlib.suppress(Refusal):  # One damaged segment must not hide every run.
+                pieces = without_abandoned(pieces, state.resumes)
+            yield state.run, spell_non_finite(run_summary(state, pieces))
+
+
+def run_summary(state: RunState, pieces: Iterable[Piece]) -> dict[str, Any]:
+    run, metrics = state.run, summaries(pieces)
+    return {
+        "id": run.id,
+        "status": state.status,
+        "env_id": run.source("trained_on", "env"),
+        **{key: run.body[key] for key in ("name", "algorithm", "group", "seed", "config")},
+        "commit": run.event["commit"],
+        "started": run.time,
+        "attempt": state.attempt,
+        "metrics": metrics,
+    }

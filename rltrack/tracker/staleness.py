@@ -1,0 +1,207 @@
+"""What a change would cost, what it did cost, and what a result rests on."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from rltrack.graph.provenance import Paths, Provenance
+from rltrack.records.record import kind_of
+from rltrack.records.refusals import Refusal
+from rltrack.rules.staleness import State
+from rltrack.tracker.labels import label_of, labels, name_of, names, version_of
+from rltrack.tracker.pins import VERSION_KINDS
+from rltrack.tracker.references import Reference, candidates, repository_paths, resolve
+from rltrack.tracker.results import Fields, as_json
+from rltrack.tracker.standing import Standing, causes, marks
+from rltrack.tracker.view import View
+from rltrack.tracker.workspace import reads
+
+
+@dataclass(slots=True)
+class Affected:
+    """`path` holds the ids from the cause to the result."""
+
+    id: str
+    kind: str
+    name: str
+    path: list[str]
+
+
+@dataclass
+class Invalidation:
+    roots: list[str]
+    invalidated: list[Affected]
+    labels: dict[str, str]  # For each id on a path.
+
+
+@dataclass
+class Changed:
+    id: str
+    kind: str
+    name: str
+    version: str
+    files: list[str]
+    cosmetic: bool  # Only comments or formatting differ.
+
+
+@dataclass
+class Status:
+    changed: list[Changed]
+    stale: list[Affected]
+    unverifiable: list[Changed]
+    counts: Fields  # Of the results in each state other than current.
+    quarantined: list[Fields]
+    labels: dict[str, str]
+
+
+@dataclass
+class Input(Affected):
+    state: State
+
+
+@dataclass
+class Why:
+    id: str
+    kind: str
+    name: str
+    state: State
+    path: list[str]  # From the cause of its state; empty if it is current.
+    files: list[str]  # What changed in that cause.
+    upstream: list[Input]
+    labels: dict[str, str]
+
+
+@reads
+def invalidate(view: View, reference: Reference) -> Invalidation:
+    """List all that depends on an environment, benchmark, run, checkpoint or file. Writes nothing.
+
+    A name covers every version of that name.
+    """
+    roots = _roots(view, reference)
+    reached = Provenance(view.facts, roots, "downstream").reached
+    affected = _affected(view, reached, reached.keys() - roots)
+    return Invalidation(sorted(roots), affected, labels(view.facts, reached))
+
+
+def _roots(view: View, reference: Reference) -> set[str]:
+    text = os.fspath(reference)
+    found = [] if view.facts.named(text) or ":" in text else _pinning(view, text)
+    if not found:
+        found = candidates(view, reference)
+        if {kind_of(record_id) for record_id in found} not in ({"env"}, {"benchmark"}):
+            found = [resolve(view, reference)]
+    if kind_of(found[0]) in VERSION_KINDS:
+        return {alike for version in found for alike in view.checkout.equated(version)}
+    if view.facts.get(found[0]).subject != found[0]:  # An event about another record.
+        raise Refusal(
+            "wrong_invalidation_root",
+            f"nothing can depend on a record of kind {kind_of(found[0])}",
+            "Name an environment, benchmark, run, checkpoint or file.",
+        )
+    return set(found)
+
+
+def _pinning(view: View, path: str) -> list[str]:
+    """The versions that pin a file or anything in a folder, or whose spec is there."""
+    paths = repository_paths(view, path)
+    folders = tuple(f"{each}/".removeprefix("./") for each in paths)
+    found = []
+    for version in view.facts.of_kind(*VERSION_KINDS):
+        specs = [declared.body["path"] for declared in view.checkout.declarations(version.id)]
+        pinned = filter(None, [*version.body["files"], *specs])
+        if any(each in paths or each.startswith(folders) for each in pinned):
+            found.append(version.id)
+    return found
+
+
+def _affected(view: View, paths: Paths, ids: Collection[str]) -> list[Affected]:
+    called = names(view.facts, ids)
+    found = [Affected(i, kind_of(i), called[i], paths[i]) for i in ids]
+    return sorted(found, key=lambda result: (len(result.path), result.kind, result.name, result.id))
+
+
+@reads
+def status(view: View, *, check: bool = False) -> Status:
+    """Say what changed in this checkout, and which results that made stale.
+
+    With `check`, refuse (`stale_results`) if there are any.
+    """
+    found = causes(view)
+    marked = marks(view, found)
+    versions = {i for i in marked if kind_of(i) in VERSION_KINDS}
+    stale: list[Affected] = []
+    in_use: set[str] = set()
+    if found["stale"]:
+        graph = Provenance(view.facts, found["stale"], "downstream")
+        # What is retracted, or rests on something that is, has been dealt with.
+        results = [i for i in graph.reached if i not in versions and marked.get(i) != "retracted"]
+        stale, in_use = (
+            _affected(view, graph.reached, results),
+            set(graph.paths(results, "upstream")),
+        )
+    changed = [v for v in found["stale"] if v in in_use or not _is_replaced(view, v)]
+    counts = Counter(state for record_id, state in marked.items() if record_id not in versions)
+    report = Status(
+        _described(view, changed),
+        stale,
+        _described(view, found["unverifiable"]),
+        Fields({state: counts[state] for state in found}),
+        [Fields(note._asdict()) for note in view.facts.quarantined()],
+        labels(view.facts, {step for result in stale for step in result.path}),
+    )
+    if check and stale:
+        culprits = ", ".join(label_of(view.facts, c.id) for c in report.changed if c.id in in_use)
+        raise Refusal(
+            "stale_results",
+            f"{len(stale)} stale result{'s' * (len(stale) > 1)}, since {culprits} changed",
+            "Undo the change, or accept it with `rltrack env retire` or `rltrack env equate`.",
+            as_json(report),
+        )
+    return report
+
+
+def _is_replaced(view: View, version: str) -> bool:
+    namesakes = view.facts.named(name_of(view.facts, version))
+    return any(kind_of(i) == kind_of(version) and not view.checkout.drift(i) for i in namesakes)
+
+
+def _described(view: View, versions: Collection[str]) -> list[Changed]:
+    found = [
+        Changed(
+            version.id,
+            version.kind,
+            name_of(view.facts, version.id),
+            version_of(version),
+            [pin.what for pin in view.checkout.drift(version.id)],
+            view.checkout.is_cosmetic(version.id),
+        )
+        for version in view.facts.get_many(versions).values()
+    ]
+    return sorted(found, key=lambda changed: (changed.name, changed.id))
+
+
+@reads
+def why(view: View, reference: Reference) -> Why:
+    """List everything upstream of a record, and say whether it still stands."""
+    subject = resolve(view, reference)
+    standing = Standing(view, [subject])
+    reached = standing.provenance.reached
+    upstream = [
+        Input(each.id, each.kind, each.name, each.path[::-1], standing.state(each.id))
+        for each in _affected(view, reached, reached.keys() - {subject})
+    ]
+    path = standing.path(subject)
+    drift = view.checkout.drift(path[0]) if path and kind_of(path[0]) in VERSION_KINDS else []
+    return Why(
+        subject,
+        kind_of(subject),
+        name_of(view.facts, subject),
+        standing.state(subject),
+        path,
+        [pin.what for pin in drift],
+        upstream,
+        labels(view.facts, reached),
+    )

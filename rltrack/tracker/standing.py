@@ -1,0 +1,63 @@
+"""Whether results still stand: each takes the worst state of anything upstream of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from rltrack.graph.provenance import Paths, Provenance
+from rltrack.records.edges import carrying
+from rltrack.records.record import kind_of
+from rltrack.rules.staleness import WORSENING, State
+from rltrack.tracker.pins import VERSION_KINDS
+from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.view import View
+
+
+def causes(view: View, among: Iterable[str] | None = None) -> dict[State, set[str]]:
+    """The versions that are not current and the records that are retracted, mildest first."""
+    found: dict[State, set[str]] = {state: set() for state in WORSENING}
+    found["retracted"] = all_retracted(view.facts)
+    if among is None:
+        versions = [version.id for version in view.facts.of_kind(*VERSION_KINDS)]
+    else:
+        versions = [i for i in among if kind_of(i) in VERSION_KINDS and view.facts.has(i)]
+    for version in versions:
+        if (state := view.checkout.state(version)) != "current":
+            found[state].add(version)
+    return found
+
+
+def marks(view: View, known_causes: dict[State, set[str]] | None = None) -> dict[str, State]:
+    """For listings: the state of everything that is not current, on the index's word."""
+    marked: dict[str, State] = {}
+    for state, roots in (known_causes or causes(view)).items():
+        marked |= dict.fromkeys(
+            view.facts.reachable(roots, carrying("staleness"), "downstream"), state
+        )
+    return marked
+
+
+def mark_of(view: View, record_id: str) -> State:
+    """For a view of one record, which looks only at what is upstream of it."""
+    upstream = view.facts.reachable([record_id], carrying("staleness"), "upstream")
+    worst_first = reversed(causes(view, upstream).items())
+    return next((state for state, ids in worst_first if ids & upstream), "current")
+
+
+class Standing:
+    """For verdicts: the state of some records and of all upstream of them, hashed again."""
+
+    def __init__(self, view: View, ids: Collection[str], *, tolerant: bool = False) -> None:
+        self.provenance = Provenance(view.facts, ids, "upstream", tolerant=tolerant)
+        self._spread: dict[State, Paths] = {
+            state: self.provenance.paths(roots)
+            for state, roots in reversed(causes(view, self.provenance.reached).items())
+        }
+
+    def state(self, record_id: str) -> State:
+        return next((s for s, paths in self._spread.items() if record_id in paths), "current")
+
+    def path(self, record_id: str) -> list[str]:
+        """From the cause of its state to the record; empty if it is current."""
+        state = self.state(record_id)
+        return [] if state == "current" else self._spread[state][record_id]

@@ -1,0 +1,136 @@
+"""The small language of `--where` and `--sort`."""
+
+from __future__ import annotations
+
+import fnmatch
+import json
+import operator
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rltrack.records.record import short
+from rltrack.records.refusals import BadInput
+
+Row = dict[str, Any]
+FIELDS = (
+    *("id", "name", "status", "state", "stale", "env"),
+    *("algorithm", "group", "seed", "commit", "started", "attempt"),
+)
+_STATISTICS = {"count": 0, "first": 3, "last": 4, "min": 5, "max": 6}  # Places in a Summary.
+_MAX_LENGTH = 10_000
+_CONDITION = re.compile(
+    r"""\s*([^<>=!~]*)(<=|>=|==|!=|<|>|=|~)\s*("[^"]*"|'[^']*'|[^\s<>=!]\S*)(?:\s+and\s|\s*$)""",
+    re.IGNORECASE,
+)
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def parse_where(expressions: str | Iterable[str]) -> Callable[[Row], bool]:
+    """Conditions such as `config.lr<1e-3 and status=finished`; all must hold."""
+    tests = []
+    for text in [expressions] if isinstance(expressions, str) else expressions:
+        position = 0
+        while position < len(text):
+            match = _CONDITION.match(text, position) if len(text) <= _MAX_LENGTH else None
+            if match is None:
+                raise BadInput(
+                    "invalid_where",
+                    f"cannot read the condition {text[position:].strip()!r:.80}",
+                    "Write FIELD OP VALUE with < <= > >= = != or ~ (a glob), join conditions with"
+                    " `and`, and quote values that hold spaces.",
+                )
+            tests.append(_test(match[1].strip(), match[2], match[3]))
+            position = match.end()
+    return lambda row: all(test(row) for test in tests)
+
+
+def _test(field: str, sign: str, text: str) -> Callable[[Row], bool]:
+    read, is_quoted = field_reader(field), text[0] in "\"'" and text[0] == text[-1]
+    word = text[1:-1] if is_quoted else text
+    wanted = word if is_quoted else _literal(word)
+
+    def equals(row: Row, value: Any) -> bool:
+        if field == "env":  # A name, name@version or id.
+            return word in (value, value.rpartition("@")[0], row["env_id"], short(row["env_id"]))
+        if isinstance(value, str):
+            return value == word
+        return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+
+    def test(row: Row) -> bool:
+        value = read(row)
+        if sign == "~":
+            return value is not None and fnmatch.fnmatchcase(str(value), word)
+        if sign not in _ORDERINGS:
+            return equals(row, value) != (sign == "!=")
+        if isinstance(value, str):
+            return isinstance(wanted, str) and bool(_ORDERINGS[sign](value, wanted))
+        return _is_number(value) and _is_number(wanted) and bool(_ORDERINGS[sign](value, wanted))
+
+    return test
+
+
+def _literal(word: str) -> Any:
+    for parse in (int, float, lambda text: json.loads(text.lower().replace("none", "null"))):
+        try:
+            return parse(word)
+        except (ValueError, RecursionError):
+            continue
+    return word
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and value == value
+
+
+def field_reader(field: str) -> Callable[[Row], Any]:
+    area, _, key = field.partition(".")
+    if area == "config" and key:
+        return lambda row: _nested(row["config"], key)
+    if area == "metrics" and key:
+        return lambda row: _statistic(row["metrics"], key)
+    if field not in FIELDS:
+        raise BadInput(
+            "invalid_field",
+            f"runs have no field {field!r:.60}",
+            f"Use config.KEY, metrics.NAME[.min|.max|.first|.count] or one of {', '.join(FIELDS)}.",
+        )
+    return operator.itemgetter(field)
+
+
+def _nested(config: Any, key: str) -> Any:
+    """Keys may hold dots themselves."""
+    if not isinstance(config, dict):
+        return None
+    if key in config:
+        return config[key]
+    for name, inner in config.items():
+        if (
+            key.startswith(f"{name}.")
+            and (found := _nested(inner, key[len(name) + 1 :])) is not None
+        ):
+            return found
+    return None
+
+
+def _statistic(metrics: dict[str, list[Any]], key: str) -> Any:
+    name, _, statistic = (key, "", "last") if key in metrics else key.rpartition(".")
+    if name not in metrics or statistic not in _STATISTICS:
+        return None
+    value = metrics[name][_STATISTICS[statistic]]
+    # Divergence is never the best or the worst value.
+    return value if _is_number(value) and value - value == 0 else None
+
+
+def sort_rows(rows: list[Row], order: str) -> list[Row]:
+    """By fields such as `group,-metrics.return`. Rows that lack the value always come last."""
+    for field in reversed(order.split(",")):
+        read = field_reader(field.strip().lstrip("+-"))
+        pairs = [(read(row), row) for row in rows]
+        having = [pair for pair in pairs if pair[0] is not None]
+        having.sort(
+            key=lambda pair: (0, pair[0]) if _is_number(pair[0]) else (1, str(pair[0])),
+            reverse=field.strip().startswith("-"),
+        )
+        rows = [row for _, row in having] + [row for value, row in pairs if value is None]
+    return rows
