@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rltrack.cli import run_views
+from rltrack.cli import exchange, run_views, snapshots
 from rltrack.cli.command import command, group
 from rltrack.cli.scores import render_saved
 from rltrack.cli.text import count
@@ -23,7 +23,13 @@ if TYPE_CHECKING:
     from rltrack.tracker.runs import Finished, Started
 
 run = group("run", "Training runs and their metrics.", "run list --sort -metrics.return")
-for view in (run_views.list_runs, run_views.show, run_views.metrics):
+for view in (
+    run_views.list_runs,
+    run_views.show,
+    run_views.metrics,
+    *snapshots.RUN_VERBS,
+    *exchange.RUN_VERBS,
+):
     run.add_command(view)
 
 

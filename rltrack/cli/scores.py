@@ -1,4 +1,4 @@
-"""`checkpoint`, `eval` and `leaderboard`."""
+"""`checkpoint` and `eval`."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rltrack.cli import exchange
 from rltrack.cli.command import command, group
-from rltrack.cli.text import arrows, line, paint, state, table
+from rltrack.cli.text import line, verdict
 from rltrack.records.record import short
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
     from rltrack.tracker.checkpoints import Saved
     from rltrack.tracker.evals import Evaluated
-    from rltrack.tracker.leaderboard import Entry, Leaderboard
 
 _DERIVE = "checkpoint derive soup.pt --from a.pt b.pt"
 _RECORD = "eval record --benchmark holdout --checkpoint model.pt --score 0.91"
 checkpoint = group("checkpoint", "Weights that were made from other weights.", _DERIVE)
 evaluation = group("eval", "Scores of checkpoints on benchmarks.", _RECORD)
+for verb in exchange.EVAL_VERBS:
+    evaluation.add_command(verb)
 
 
 def render_saved(saved: Saved) -> Iterator[str]:
@@ -42,13 +44,9 @@ def derive(
     return tracker.derive_checkpoint(new, [*sources, *more], name=name)
 
 
-def _passed(passed: bool | None) -> str:
-    return "-" if passed is None else state("pass" if passed else "fail")
-
-
 def _render_evaluated(done: Evaluated) -> Iterator[str]:
-    verdict = () if done.passed is None else (", ", _passed(done.passed))
-    yield line(f"Recorded {short(done.id)}: {done.score:.6g}", *verdict)
+    passed = () if done.passed is None else (", ", verdict(done.passed))
+    yield line(f"Recorded {short(done.id)}: {done.score:.6g}", *passed)
 
 
 @command(evaluation, "record", _render_evaluated, _RECORD, writes=True)
@@ -61,37 +59,3 @@ def _render_evaluated(done: Evaluated) -> Iterator[str]:
 def record(tracker: Tracker, **options: Any) -> Evaluated:
     """Record one score. Whether it passes comes from the benchmark."""
     return tracker.record_eval(**options)
-
-
-def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
-    def cells(entry: Entry) -> tuple[Any, ...]:
-        maker = board.labels[entry.run] if entry.run else "-" if entry.environments else "external"
-        withdrawn = f" (+{len(entry.retracted)} retracted)" if entry.retracted else ""
-        name = board.labels[entry.checkpoint]
-        return name, maker, entry.score, _passed(entry.passed), f"{entry.attempts}{withdrawn}"
-
-    headers = ("checkpoint", "run", "score", "passed", "attempts")
-    trained_on = sorted({board.labels[env] for row in board.rows for env in row.environments})
-    notes = [f"{'higher' if board.direction == 'maximize' else 'lower'} is better"]
-    notes += [] if board.held_out else ["not held out"]
-    notes += [f"trained on {', '.join(trained_on)}"] if trained_on else []
-    yield line(paint(board.labels[board.benchmark], bold=True), f": {'; '.join(notes)}")
-    if board.rows:
-        ranked = [(row.rank, *cells(row), state(row.state)) for row in board.rows]
-        yield from table(ranked, ("rank", *headers, "state"), indent="  ")
-    else:
-        yield "  No result stands here." if board.unranked else "  No results yet."
-    if board.unranked:
-        yield "Not ranked"
-        rows = [
-            (*cells(e), state(e.state), arrows(e.path[:-1], board.labels)) for e in board.unranked
-        ]
-        yield from table(rows, (*headers, "state", "through"), indent="  ")
-
-
-@command(None, "leaderboard", _render_leaderboard, "leaderboard holdout --env grid")
-@click.argument("benchmark")
-@click.option("--env", help="Only checkpoints that were trained on this environment.")
-def leaderboard(tracker: Tracker, benchmark: str, env: str | None) -> Leaderboard:
-    """Rank the checkpoints scored on BENCHMARK."""
-    return tracker.leaderboard(benchmark, env=env)

@@ -38,6 +38,10 @@ def state(word: str) -> Painted:
     return paint(word, _STATE_COLOURS.get(word))
 
 
+def verdict(passed: bool | None) -> str:
+    return "-" if passed is None else state("pass" if passed else "fail")
+
+
 def line(*parts: str) -> Painted:
     return Painted("".join(p if isinstance(p, Painted) else printable(p) for p in parts))
 

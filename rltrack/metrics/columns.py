@@ -15,17 +15,19 @@ from rltrack.metrics.points import Column, MixedColumn, Number, as_column, as_nu
 
 _TYPECODES = {"f64": "d", "f32": "f", "i64": "q"}
 _ALWAYS_TEXT_BELOW = 16
+_MOST_DECIMALS = 6
 _SAMPLE = 512
 
 
 def encode_values(column: Column) -> bytes:
-    """Plain numbers or byte-shuffled base64, whichever compresses better on a sample."""
-    if isinstance(column, MixedColumn) or len(column) < _ALWAYS_TEXT_BELOW:
+    """Plain numbers, byte-shuffled base64 or scaled decimals: whichever is least on a sample."""
+    if len(column) < _ALWAYS_TEXT_BELOW:
         return _text(column)
     middle = max(0, (len(column) - _SAMPLE) // 2)
-    sample = column[middle : middle + _SAMPLE]
-    text, shuffled = (len(zstandard.compress(form(sample), 1)) for form in (_text, _shuffled))
-    return _shuffled(column) if shuffled < text else _text(column)
+    sample = as_column(column[middle : middle + _SAMPLE])
+    tried = ((form, form(sample)) for form in (_text, _shuffled, _scaled))
+    sizes = {form: len(zstandard.compress(text, 1)) for form, text in tried if text}
+    return next(filter(None, (form(column) for form in sorted(sizes, key=sizes.__getitem__))))
 
 
 def encode_counter(column: Column) -> bytes:
@@ -34,7 +36,7 @@ def encode_counter(column: Column) -> bytes:
         return _text(column)
     import numpy
 
-    # Both ends are non-negative, so a difference cannot overflow.
+    # They are non-negative or small, so a difference cannot overflow.
     deltas = numpy.diff(numpy.frombuffer(column, "q"))
     if deltas[0] > 0 and (deltas == deltas[0]).all():
         return b'{"start":%d,"stride":%d}' % (column[0], deltas[0])
@@ -48,6 +50,14 @@ def decode_column(form: Any, count: int, *, gaps: bool = False) -> Column:
         column = as_column(form)
         if isinstance(column, MixedColumn):
             column = as_column([v if gaps and v is None else _number(v) for v in form])
+    elif "scaled" in form:
+        if not 0 <= form["decimals"] <= _MOST_DECIMALS:
+            raise ValueError("a column has too many decimals")
+        unit, scaled = 10 ** form["decimals"], decode_column(form["scaled"], count)
+        if form.get("whole"):
+            column = as_column([n / unit if n % unit else n // unit for n in scaled])
+        else:
+            column = array("d", [n / unit for n in scaled])
     elif "stride" in form:
         start, stride = form["start"], form["stride"]
         column = array("q", range(start, start + stride * count, stride))
@@ -76,7 +86,33 @@ def _text(column: Column) -> bytes:
     return orjson.dumps([spell(value) for value in column])
 
 
-def _shuffled(column: Any) -> bytes:
+def _scaled(column: Column) -> bytes | None:
+    """Rounded figures such as 0.25, as counts of their last decimal. None if that is not exact."""
+    if getattr(column, "typecode", "") == "q":
+        return None
+    import numpy
+
+    values = numpy.array(column, "d")
+    if not (abs(values) < 2**53 / 10**_MOST_DECIMALS).all():
+        return None
+    is_mixed = isinstance(column, MixedColumn)
+    if is_mixed and [type(value) is int for value in column] != (values % 1 == 0).tolist():
+        return None  # A reader could not tell which were integers.
+    for decimals in range(_MOST_DECIMALS + 1):
+        scaled = numpy.rint(values * 10**decimals).astype("q")
+        if ((scaled / 10**decimals).view("q") == values.view("q")).all():
+            counts = encode_counter(array("q", scaled.tobytes()))
+            return b'{"decimals":%d,"scaled":%b%b}' % (
+                decimals,
+                counts,
+                b',"whole":true' * is_mixed,
+            )
+    return None
+
+
+def _shuffled(column: Column) -> bytes | None:
+    if isinstance(column, MixedColumn):
+        return None
     import numpy
 
     name = "i64" if column.typecode == "q" else "f64"

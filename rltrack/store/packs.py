@@ -7,7 +7,7 @@ import os
 import re
 
 from rltrack.store.git import Repository
-from rltrack.system import replace_file, sync_folder
+from rltrack.system import sync_folder
 
 DURABLE = ("-c", "core.fsync=objects,pack-metadata,reference", "-c", "core.fsyncMethod=fsync")
 _MOST_PACKS = 32  # Git's own maintenance starts at 50.
@@ -19,14 +19,25 @@ def pack_list_path(repository: Repository) -> str:
     return os.path.join(repository.home, "packs")
 
 
+def release_newest_pack(repository: Repository) -> None:
+    """Once a ref holds a pack's objects, it needs no `.keep` file, which would stop git's gc."""
+    for name in _our_packs(repository)[-1:]:
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(repository.common_dir, "objects", "pack", f"{name}.keep"))
+
+
+def _our_packs(repository: Repository) -> list[str]:
+    try:
+        with open(pack_list_path(repository), encoding="latin-1") as file:
+            return re.findall(r"pack-[0-9a-f]{40,64}(?=\.pack)", file.read())
+    except FileNotFoundError:
+        return []
+
+
 def consolidate(repository: Repository, most: int = _MOST_PACKS) -> None:
     """Merge the smaller packs once there are many. Call it only under the store's lock."""
     folder = os.path.join(repository.common_dir, "objects", "pack")
-    try:
-        with open(pack_list_path(repository), "rb") as file:
-            names = re.findall(r"pack-[0-9a-f]{40,64}(?=\.pack)", file.read().decode("latin-1"))
-    except FileNotFoundError:
-        return
+    names = _our_packs(repository)
     if len(names) < most:
         return
     sizes = {}
@@ -48,7 +59,8 @@ def consolidate(repository: Repository, most: int = _MOST_PACKS) -> None:
             for extension in ("idx", "pack", "rev", "keep"):
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(os.path.join(folder, f"{name}.{extension}"))
-    replace_file(pack_list_path(repository), "".join(f"{n}.pack\n" for n in kept).encode())
+    with open(pack_list_path(repository), "w") as file:  # In place: git may have it open.
+        file.writelines(f"{name}.pack\n" for name in kept)
 
 
 def _outside_multi_pack_index(folder: str, names: list[str]) -> list[str]:

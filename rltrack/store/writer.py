@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import subprocess
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import IO, cast
 from rltrack.store.git import Repository, git_failed, spawn_git
 from rltrack.store.notes import Note, note_path
 from rltrack.store.objects import Objects
-from rltrack.store.packs import DURABLE, pack_list_path
+from rltrack.store.packs import DURABLE, pack_list_path, release_newest_pack
 from rltrack.system import sync_folder
 
 _SETTINGS = (
@@ -22,6 +23,7 @@ _SETTINGS = (
     *("-c", "core.logAllRefUpdates=false"),
     *("-c", "fastimport.unpackLimit=0"),
 )
+_ATTEMPTS = 6  # Git's maintenance can lock the ref, or delete an unfinished pack.
 _BURST_SECONDS = 0.05
 _BULK_BYTES = 256 << 10
 _ABANDONED_LOCK_SECONDS = 2.0
@@ -60,11 +62,7 @@ class Writer:
 
         `ref` moves only if the commit contains what it points at; otherwise this raises RefMoved.
         """
-        author = self._repository.author.encode()
-        lines = [
-            b"commit %b\nmark :1\n" % ref.encode(),
-            b"committer %b %d +0000\ndata 7\nrecord\n" % (author, max(0, time.time())),
-        ]
+        lines = []
         for position, parent in enumerate(parents):
             lines.append(f"{'merge' if position else 'from'} {parent}\n".encode())
         for note in adopted:
@@ -99,12 +97,16 @@ class Writer:
         )
 
     def _publish(self, ref: str, lines: list[bytes], is_bulk: bool) -> str:
-        for _ in range(3):  # Git's maintenance can lock the ref, or delete an unfinished pack.
+        for attempt in range(_ATTEMPTS):
+            # Each attempt has its own time, as git refuses to write a pack that it half wrote.
+            committer = f"{self._repository.author} {max(0, int(time.time())) + attempt} +0000"
+            opening = f"commit {ref}\nmark :1\ncommitter {committer}\ndata 7\nrecord\n".encode()
             before = self._objects.resolve(ref)
             if self._process is None:
                 self._start(is_bulk)
-            commit, now = self._send(lines, ref), self._objects.resolve(ref)
+            commit, now = self._send([opening, *lines], ref), self._objects.resolve(ref)
             if now is not None and now == commit:
+                release_newest_pack(self._repository)
                 folders = ("objects/pack", "reftable", os.path.dirname(ref))
                 for folder in folders:
                     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -114,6 +116,9 @@ class Writer:
             if now != before or b"does not contain" in stderr:
                 raise RefMoved(ref)
             self._clear_abandoned_lock(ref)
+            for pack in re.findall(r"unable to write file \S*(pack-\w+)", stderr.decode("latin-1")):
+                with contextlib.suppress(OSError):
+                    os.unlink(f"{self._repository.common_dir}/objects/pack/{pack}.keep")
         raise git_failed("fast-import", stderr)
 
     def _start(self, is_bulk: bool) -> None:

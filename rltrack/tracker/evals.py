@@ -72,7 +72,7 @@ def _checkpoint_and_run(
     if run is None:
         if not view.facts.has(checkpoint):
             use_checkpoint(view, weights)
-            notify(f"no recorded run made {weights.given}, so it counts as external")
+            notify(f"no run made {weights.given}, so it is external")
         return checkpoint, known[0] if [kind_of(maker) for maker in known] == ["run"] else None
     maker = resolve(view, run, "run")
     inputs = [edge.source for edge in view.facts.get(maker).edges]
@@ -84,7 +84,7 @@ def _checkpoint_and_run(
             "checkpoint_run_mismatch",
             f"{weights.given} came from {', '.join(sorted(labels(view.facts, known).values()))},"
             f" not from {called}",
-            "Leave out --run. If that run made the same bytes, say so with `rltrack run checkpoint`.",
+            "Leave out --run. If that run made the same bytes, record so with `run checkpoint`.",
             {"checkpoint": checkpoint, "made_by": known},
         )
     return checkpoint, maker

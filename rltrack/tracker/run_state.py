@@ -53,10 +53,10 @@ def summarize_runs(facts: Facts, touched: set[str]) -> Iterator[tuple[Record, ob
             pieces = list(sealed_pieces(facts, facts.segments(run_id)))
             with contextlib.suppress(Refusal):  # One damaged segment must not hide every run.
                 pieces = without_abandoned(pieces, state.resumes)
-            yield state.run, spell_non_finite(run_summary(state, pieces))
+            yield state.run, spell_non_finite(run_summary(facts, state, pieces))
 
 
-def run_summary(state: RunState, pieces: Iterable[Piece]) -> dict[str, Any]:
+def run_summary(facts: Facts, state: RunState, pieces: Iterable[Piece]) -> dict[str, Any]:
     run, metrics = state.run, summaries(pieces)
     return {
         "id": run.id,
@@ -66,5 +66,7 @@ def run_summary(state: RunState, pieces: Iterable[Piece]) -> dict[str, Any]:
         "commit": run.event["commit"],
         "started": run.time,
         "attempt": state.attempt,
+        "tags": [],
+        "dirty": None,
         "metrics": metrics,
     }

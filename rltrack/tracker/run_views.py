@@ -42,6 +42,8 @@ class RunRow:
     started: str
     attempt: int
     config: dict[str, Any]
+    tags: list[str]
+    dirty: bool | None  # Whether its code held uncommitted edits; None if that is not known.
     metrics: dict[str, Fields]  # For each name, over all its tags.
 
 
@@ -99,7 +101,9 @@ def _rows(view: View, with_retracted: bool) -> Iterator[Row]:
 
 
 def _live_row(view: View, state: RunState) -> Row:
-    row = run_summary(state, without_abandoned(all_pieces(view, state.run.id), state.resumes))
+    row = run_summary(
+        view.facts, state, without_abandoned(all_pieces(view, state.run.id), state.resumes)
+    )
     if state.status == "running":
         row["status"] = owner_liveness(view.spools, state.run.id, state.attempt) or "running"
     return row

@@ -10,6 +10,7 @@ from rltrack.metrics.points import as_step, plain_scalar
 from rltrack.records.edges import Edge, about
 from rltrack.records.record import kind_of, short, spell_non_finite
 from rltrack.records.refusals import BadInput, Refusal
+from rltrack.records.scrub import scrub
 from rltrack.tracker.checkpoints import Weights, use_checkpoint, weigh
 from rltrack.tracker.documents import Document, load_document
 from rltrack.tracker.labels import name_of
@@ -20,6 +21,7 @@ from rltrack.tracker.results import Listing, Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.run_state import RunState, run_state
 from rltrack.tracker.sealing import add_finish, recover, seal_run
+from rltrack.tracker.snapshots import Code, capture_code, pin_code
 from rltrack.tracker.spools import owner_liveness, spooled_runs
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace, writes
@@ -42,6 +44,7 @@ class RunPlan(NamedTuple):
     env: Pinned | str | None
     weights: dict[str, Weights]
     fields: dict[str, Any]
+    code: Code
 
 
 @dataclass
@@ -68,8 +71,9 @@ def plan_run(workspace: Workspace, options: RunOptions) -> RunPlan:
         role: weigh(workspace, given.pop(role)) for role in ("base", "policy") if role in given
     }
     for role in given.keys() & {"config", "receipt"}:
-        given[role] = spell_non_finite(load_document(workspace, given[role], role))
-    return RunPlan(env, weights, {key: plain_scalar(value) for key, value in given.items()})
+        given[role] = scrub(spell_non_finite(load_document(workspace, given[role], role)))
+    fields = {key: plain_scalar(value) for key, value in given.items()}
+    return RunPlan(env, weights, fields, capture_code(workspace))
 
 
 def create_run(workspace: Workspace, name: str, **options: Unpack[RunOptions]) -> Started:
@@ -106,7 +110,9 @@ def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -
     if "base" in inputs:
         inputs.setdefault("policy", inputs["base"])
     edges = [Edge("trained_on", env), *(Edge(role, weights) for role, weights in inputs.items())]
-    return Started(view.add(body, edges).id, True, body.name, env, 1)
+    run = view.add(body, edges).id
+    pin_code(view, run, 1, plan.code)
+    return Started(run, True, body.name, env, 1)
 
 
 def _is_taken(view: View, name: str) -> bool:
@@ -150,6 +156,7 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
         )
     body = Resume.checked({"from_step": None if from_step is None else as_step(from_step)})
     view.add(body, [about(record.id), Edge("follows", state.last.id)])
+    pin_code(view, record.id, state.attempt + 1, plan.code)
     return Started(record.id, True, name, env, state.attempt + 1)
 
 

@@ -1,6 +1,7 @@
 """One model per record kind. They check what enters the store, so reads need not load them."""
 
-from rltrack.records.models import checkpoints, corrections, evals, runs, versions
-from rltrack.records.models.base import KINDS
+import importlib
+import pkgutil
 
-__all__ = ["KINDS", "checkpoints", "corrections", "evals", "runs", "versions"]
+for _module in pkgutil.iter_modules(__path__):  # Importing a model registers its kind.
+    importlib.import_module(f"{__name__}.{_module.name}")

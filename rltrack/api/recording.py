@@ -1,29 +1,11 @@
-"""The Python API: every operation, as a method of `Tracker`."""
+"""Recording work, and asking whether it still stands."""
 
 from __future__ import annotations
 
-import importlib
-import os
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING
 
+from rltrack.api.deferred import Deferred
 from rltrack.tracker.workspace import Workspace
-
-
-class _Deferred:
-    """Stands for a function until it is first used, so that a command loads only its own code."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-
-    def __getattr__(self, name: str) -> _Deferred:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _Deferred(f"{self._path}.{name}")
-
-    def __get__(self, tracker: object, owner: type) -> Any:
-        module, _, name = self._path.rpartition(".")
-        return getattr(importlib.import_module(module), name).__get__(tracker, owner)
-
 
 if TYPE_CHECKING:
     import rltrack.tracker.browse
@@ -41,12 +23,10 @@ if TYPE_CHECKING:
     import rltrack.tracker.version_diff
     import rltrack.tracker.versions
 else:
-    rltrack = _Deferred("rltrack")
+    rltrack = Deferred("rltrack")
 
 
-class Tracker(Workspace):
-    """Everything that the command line does. Results have the JSON keys as attributes."""
-
+class Recording(Workspace):
     init = rltrack.tracker.setup.init
 
     register_environment = rltrack.tracker.registration.register_environment
@@ -82,28 +62,3 @@ class Tracker(Workspace):
 
     retract = rltrack.tracker.corrections.retract
     reinstate = rltrack.tracker.corrections.reinstate
-
-
-def open(path: str | os.PathLike[str] | None = None) -> Tracker:
-    """The tracker of the repository that holds `path`, or else the working directory."""
-    tracker = Tracker(path)
-    tracker.store.tip()
-    return tracker
-
-
-def init(path: str | os.PathLike[str] | None = None, *, empty: bool = False) -> Tracker:
-    """As `rltrack init`, and then `open`."""
-    tracker = Tracker(path)
-    tracker.init(empty=empty)
-    return tracker
-
-
-def start_run(
-    name: str | None = None,
-    *,
-    resume: str | None = None,
-    from_step: int | None = None,
-    **options: Unpack[rltrack.tracker.runs.RunOptions],
-) -> rltrack.tracker.live_run.Run:
-    """Start a run in the working directory's repository: see `Tracker.start_run`."""
-    return open().start_run(name, resume=resume, from_step=from_step, **options)

@@ -1,0 +1,47 @@
+"""The Python API: every operation, as a method of `Tracker`."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Unpack
+
+from rltrack.api.comparing import Comparing
+from rltrack.api.curating import Curating
+from rltrack.api.exchanging import Exchanging
+from rltrack.api.governing import Governing
+from rltrack.api.recording import Recording
+from rltrack.api.sharing import Sharing
+from rltrack.api.training import Training
+
+if TYPE_CHECKING:
+    from rltrack.tracker.live_run import Run
+    from rltrack.tracker.runs import RunOptions
+
+
+class Tracker(Recording, Training, Exchanging, Comparing, Governing, Curating, Sharing):
+    """Everything that the command line does. Results have the JSON keys as attributes."""
+
+
+def open(path: str | os.PathLike[str] | None = None) -> Tracker:
+    """The tracker of the repository that holds `path`, or else the working directory."""
+    tracker = Tracker(path)
+    tracker.store.tip()
+    return tracker
+
+
+def init(path: str | os.PathLike[str] | None = None, *, empty: bool = False) -> Tracker:
+    """As `rltrack init`, and then `open`."""
+    tracker = Tracker(path)
+    tracker.init(empty=empty)
+    return tracker
+
+
+def start_run(
+    name: str | None = None,
+    *,
+    resume: str | None = None,
+    from_step: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Run:
+    """Start a run in the working directory's repository: see `Tracker.start_run`."""
+    return open().start_run(name, resume=resume, from_step=from_step, **options)

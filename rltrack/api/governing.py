@@ -1,0 +1,7 @@
+"""Contamination, generations, promotion and approvals."""
+
+from rltrack.tracker.workspace import Workspace
+
+
+class Governing(Workspace):
+    pass
