@@ -33,6 +33,7 @@ def _render_report(report: ContaminationReport) -> Iterator[str]:
         f": {subject} against {called[report.benchmark]},",
         f" over {count(len(report.environments), 'environment')}",
     )
+    rows: list[tuple[str, ...]]
     rows = [(each.basis, arrows(each.path, called), _extent(each)) for each in report.findings]
     rows += [("not checked", arrows(each.path, called), each.reason) for each in report.unchecked]
     yield from table(rows[:_ROWS_SHOWN], indent="  ")

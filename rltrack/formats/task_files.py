@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -34,7 +34,7 @@ class TaskReader:
 
     def __iter__(self) -> Cells:
         suffix = self.source.path.suffix.lower()
-        readers = {
+        readers: dict[str, Callable[[BinaryIO], Cells]] = {
             **dict.fromkeys((".jsonl", ".ndjson"), self._json_lines),
             **dict.fromkeys((".csv", ".tsv"), self._delimited),
             ".json": self._json,

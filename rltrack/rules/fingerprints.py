@@ -90,7 +90,9 @@ def fingerprint_file(reader: TaskReader) -> tuple[Form, bytes]:
         raise NotComparable("it holds no tasks")
     if numbers and _are_row_numbers(field.lower(), numbers):
         raise NotComparable("its field holds row numbers; name the one with the tasks' text")
-    form: Form = "data" if has_structure else "ids" if numbers or _ID_FIELD.fullmatch(field) else "text"
+    form: Form = (
+        "data" if has_structure else "ids" if numbers or _ID_FIELD.fullmatch(field) else "text"
+    )
     return form, distinct([as_prints(data)]).astype(">u8").tobytes()
 
 

@@ -78,7 +78,9 @@ def overlap(training: Suite, held_out: Suite, reset_seeds: Collection[int] = ())
     shared += len(unread.keys() & training.digests & held_out.digests)  # The very same file.
     unchecked = min(unread.values(), default=None)
     if unchecked is None and training.forms != held_out.forms:
-        ours, theirs = (" and ".join(map(_NOUNS.__getitem__, sorted(s.forms))) for s in (training, held_out))
+        ours, theirs = (
+            " and ".join(map(_NOUNS.__getitem__, sorted(s.forms))) for s in (training, held_out)
+        )
         unchecked = f"it has {ours}, and the benchmark has {theirs}"
     return Overlap(shared, sorted(tasks), unchecked)
 
@@ -103,7 +105,9 @@ def _meet(a: Seeds, b: Seeds) -> bool:
     if a is None or b is None:
         return True
     reach = [float("-inf")] * 2  # The highest seed so far on each side.
-    for first, last, side in sorted((*span, side) for side, spans in enumerate((a, b)) for span in spans):
+    for first, last, side in sorted(
+        (*span, side) for side, spans in enumerate((a, b)) for span in spans
+    ):
         if first <= reach[1 - side]:
             return True
         reach[side] = max(reach[side], last)

@@ -72,8 +72,9 @@ class _Kin:
     """Versions that a declaration cannot tell apart: namesakes, and copies under other names."""
 
     def __init__(self, view: View, kind: str) -> None:
-        self._facts = view.facts
-        self._marks = {v.id: (v.body["name"], _content(v)) for v in view.facts.of_kind(kind)}
+        self._facts, versions = view.facts, view.facts.of_kind(kind)
+        renamed = view.facts.names([version.id for version in versions])
+        self._marks = {v.id: (v.body["name"], renamed[v.id], _content(v)) for v in versions}
         self._holders: dict[str | bytes, list[str]] = {}
         for version, marks in self._marks.items():
             for mark in marks:

@@ -48,7 +48,9 @@ def near_duplicates(view: View, benchmark: str, environments: Iterable[str]) -> 
             near.skipped.append(path)
 
     index = NearIndex(
-        ((file[0], line), text) for file in _text_files(view, benchmark) for line, text in texts(*file)
+        ((file[0], line), text)
+        for file in _text_files(view, benchmark)
+        for line, text in texts(*file)
     )
     # Versions of an environment mostly share their files, so each is read once.
     files = {file: env for env in environments for file in _text_files(view, env)}
@@ -66,4 +68,6 @@ def near_duplicates(view: View, benchmark: str, environments: Iterable[str]) -> 
 
 def _text_files(view: View, version: str) -> list[tuple[str, str | None, str]]:
     entries = indexed_files(view.facts, version)
-    return sorted({(e["path"], e["field"], e["sha256"]) for e in entries if e["form"] == "text"}, key=str)
+    return sorted(
+        {(e["path"], e["field"], e["sha256"]) for e in entries if e["form"] == "text"}, key=str
+    )

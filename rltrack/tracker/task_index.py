@@ -80,7 +80,9 @@ def load_suite(facts: Facts, version: Record) -> Suite:
         else:
             suite.unread[entry["sha256"]] = f"{entry['path']}: {entry['unread']}"
     if parts := {part for entry in entries for part in entry["parts"]}:
-        suite.prints = distinct(as_prints(base64.b64decode(facts.get(p).body["data"])) for p in parts)
+        suite.prints = distinct(
+            as_prints(base64.b64decode(facts.get(p).body["data"])) for p in parts
+        )
     return suite
 
 

@@ -1,0 +1,188 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from project import GRID, HOLDOUT, REWARDS, sha
+
+from rltrack.rules.overlap import Suite, listed_tasks, overlap
+from rltrack.tracker.contamination import exposure_verdicts
+
+
+def environment(project, name, tasks):
+    return project.tracker.register_environment(GRID | {"name": name, "task_suite": tasks}).id
+
+
+def verdict(project, reference, benchmark="holdout"):
+    return project.tracker.check_contamination(benchmark, reference).verdict
+
+
+def test_disjoint_tasks_are_clean(project):
+    project.train("ppo")
+
+    report = project.data("contamination", "check", "holdout", "ppo.pt")
+
+    assert (report["verdict"], report["findings"], report["unchecked"]) == ("clean", [], [])
+
+
+def test_exposure_follows_the_whole_ancestry_and_outlives_a_retraction(project):
+    leaky = environment(project, "leaky", ["maze-1", "maze-8", "maze-9"])
+    first = project.train("first", env="leaky")
+    project.tracker.derive_checkpoint(sha(1), ["first.pt"], name="soup")
+    project.train("second", base="soup", score=0.9)
+    project.tracker.retract("first", reason="hide it")
+    result = project.tracker.record_eval(benchmark="holdout", checkpoint="second.pt", score=1)
+
+    report = project.tracker.check_contamination("holdout", result.id)
+
+    (finding,) = report.findings
+    assert (report.verdict, finding.count, finding.tasks) == (
+        "contaminated",
+        2,
+        ["maze-8", "maze-9"],
+    )
+    assert finding.path[:2] == [leaky, first.id]
+    assert "leaky@1 → first → first.pt → soup → second → second.pt  2 tasks" in project.text(
+        "contamination", "check", "holdout", "second.pt"
+    )
+
+
+def test_each_subject_gets_its_own_verdict_and_paths(project):
+    leaks = [environment(project, f"leaky-{n}", [f"maze-{n}"]) for n in (8, 9)]
+    runs = [project.train("a"), project.train("b", env="leaky-8", base="a.pt")]
+    runs.append(project.train("c", env="leaky-9", policy="b.pt"))
+    ids, holdout = [run.id for run in runs], project.tracker.benchmark("holdout").id
+
+    together = project.tracker.read(lambda view: exposure_verdicts(view, holdout, ids))
+
+    assert [{f.path[0] for f in together[i].findings} for i in ids] == [set(), {leaks[0]}, {*leaks}]
+    assert together[ids[0]].verdict == "clean"
+    assert together[ids[2]].findings == project.tracker.check_contamination("holdout", "c").findings
+
+
+def test_external_weights_are_not_checked_and_are_named_in_what_builds_on_them(project):
+    base = project.tracker.record_eval(benchmark="holdout", checkpoint=sha(7), score=0.5).checkpoint
+    project.train("tuned", base=sha(7))
+
+    tuned = project.tracker.check_contamination("holdout", "tuned.pt")
+
+    assert verdict(project, sha(7)) == "not_checked"
+    assert (tuned.verdict, tuned.external) == ("clean", [base])
+
+
+def test_without_a_reference_it_checks_every_run_and_unused_environment(project):
+    project.train("ppo")
+    assert verdict(project, None) == "clean"
+
+    leaky = environment(project, "leaky", ["maze-8"])
+
+    assert project.data("contamination", "check", "holdout")["findings"][0]["path"] == [leaky]
+
+
+seed_forms = st.one_of(
+    st.none(),
+    st.lists(st.integers(0, 12), min_size=1, max_size=3),
+    st.builds(lambda a, n: {"from": a, "to": a + n}, st.integers(0, 12), st.integers(0, 4)),
+)
+suites = st.lists(
+    st.fixed_dictionaries({"id": st.sampled_from("ab"), "seeds": seed_forms}),
+    min_size=1,
+    max_size=4,
+)
+
+
+@given(suites, suites)
+def test_tasks_overlap_exactly_where_their_seeds_do(training, held_out):
+    def spelled_out(suite):
+        for task in suite:
+            seeds = task["seeds"] or range(20)
+            seeds = range(seeds["from"], seeds["to"] + 1) if isinstance(seeds, dict) else seeds
+            yield from ((task["id"], seed) for seed in seeds)
+
+    shared = {task for task, _ in set(spelled_out(training)) & set(spelled_out(held_out))}
+
+    found = overlap(Suite(listed_tasks(training)), Suite(listed_tasks(held_out)))
+
+    assert found == (len(shared), sorted(shared), None)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "reset_seeds", "shared"),
+    [
+        (None, [], 1),
+        (None, [0, 1], 0),
+        (None, [0, 2**70], 1),
+        ({"from": 0, "to": 2**80}, [3], 0),
+        ([2**70], [3], 1),  # They are not among the spec's, so they do not replace them.
+    ],
+)
+def test_reset_seeds_narrow_an_environments(seeds, reset_seeds, shared):
+    training = Suite(listed_tasks([{"id": "CartPole-v1", "seeds": seeds}]))
+    held_out = Suite(listed_tasks([{"id": "CartPole-v1", "seeds": [2**70]}]))
+
+    assert overlap(training, held_out, reset_seeds).shared == shared
+
+
+def test_a_declaration_is_made_once_and_a_dry_run_makes_none(project):
+    project.train("ppo")
+    project.text("contamination", "declare", "holdout", "grid", "--dry-run")
+    assert verdict(project, "ppo") == "clean"
+
+    first, again = (project.data("contamination", "declare", "holdout", "grid") for _ in range(2))
+
+    (finding,) = project.tracker.check_contamination("holdout", "ppo").findings
+    assert (first["created"], again["created"], again["id"]) == (True, False, first["id"])
+    assert (finding.basis, finding.declared_by, finding.count) == ("declared", first["id"], 2)
+
+
+def test_no_edit_or_copy_washes_a_declaration_off(project):
+    project.tracker.declare_contamination("holdout", "grid")
+    project.write("rewards.py", REWARDS + "# A comment.\n")
+    project.tracker.register_environment(GRID | {"name": "copy"})
+    project.tracker.register_environment(GRID | {"version": "2", "task_suite": ["maze-3"]})
+    project.tracker.register_benchmark(HOLDOUT | {"version": "2", "task_suite": ["maze-7"]})
+    project.tracker.register_benchmark(HOLDOUT | {"name": "fresh"})
+    environment(project, "unrelated", ["maze-4"])
+
+    for benchmark in ("holdout@1", "holdout@2", "fresh"):
+        found = [verdict(project, env, benchmark) for env in ("grid@2", "copy", "unrelated")]
+        assert found == ["contaminated", "contaminated", "clean"]
+
+
+@pytest.mark.parametrize("spelling", ["later", "later@9"])
+def test_a_benchmarks_own_list_holds_for_later_environments_and_after_it_is_dropped(
+    project, spelling
+):
+    project.tracker.register_benchmark(
+        HOLDOUT | {"version": "0", "contaminated_environments": [spelling]}
+    )
+    environment(project, "later", ["maze-3"])
+
+    assert verdict(project, "later", "holdout@1") == "contaminated"
+    assert verdict(project, "grid", "holdout@1") == "clean"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "status"),
+    [
+        (("check", "holdout", "nobody"), "not_found", 3),
+        (("check", "grid"), "wrong_item_type", 4),
+        (("declare", "holdout", "gird"), "not_found", 3),
+        (("declare", "grid", "holdout"), "wrong_item_type", 4),
+        (("declare", "holdout", "grid", "--reason", " "), "invalid_leak_reason", 2),
+    ],
+)
+def test_bad_references_are_refused(project, arguments, code, status):
+    assert project.error("contamination", *arguments, status=status)["code"] == code
+
+
+@pytest.mark.parametrize("damaged", ["the run", "another version of the benchmark"])
+def test_an_unreadable_note_that_could_be_a_leak_refuses_the_verdict(project, damaged):
+    run = project.train("ppo")
+    other = project.tracker.register_benchmark(HOLDOUT | {"version": "2", "task_suite": ["x"]})
+    note = f'{{"format": 2, "about": "{run.id if damaged == "the run" else other.id}"}}\n'
+    blob = project.git("hash-object", "-w", "--stdin", stdin=note.encode())
+    project.git("notes", "--ref=rltrack", "add", "-C", blob, blob)
+
+    status, _, stderr = project.cli("contamination", "check", "holdout@1", "ppo.pt")
+
+    assert status == 4
+    assert "provenance_unreadable" in stderr
