@@ -1,0 +1,118 @@
+"""Finding secrets in text. No pattern can scan a stretch twice, so the time is linear."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from rltrack.records.secret_keys import Secrecy, secrecy
+
+REDACTED = "[redacted]"
+Hide = Callable[[str, Secrecy], str]  # What stands for a value that its key gave away.
+
+_TOKENS = (
+    r"gh[pousr]_[A-Za-z0-9]{16,}+",
+    r"github_pat_\w{20,}+",
+    r"glpat-[\w-]{16,}+",
+    r"(?:hf|npm|gsk)_[A-Za-z0-9]{20,}+",
+    r"wandb_v1_[\w-]{20,}+",
+    r"sk-(?:ant-|proj-|or-|svcacct-)[\w-]{16,}+",
+    r"(?:sk-|xai-|[sr]k_live_|[sr]k_test_)[A-Za-z0-9]{20,}+",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"AIza[\w-]{30,}+",
+    r"ya29\.[\w-]{20,}+",
+    r"xox[abeprs]-[\w-]{10,}+",
+    r"pypi-AgE[\w-]{20,}+",
+    r"dapi[0-9a-f]{32}\b",
+)
+_SHAPES = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKENS)})"
+    r"|(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"
+    r"|-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----"
+    r"(?:(?s:.)*?-----END [A-Z ]{1,48}-----|(?s:.)*+)",
+    re.ASCII,
+)
+_AFTER_A_MARKER = re.compile(
+    r"(\b(?:[Bb]earer|[Aa]uthorization[\"']?: ?[\"']?(?:Basic|[Tt]oken)) (?=[\w.~+/=-]{12})"
+    r"|hooks\.slack\.com/services/|discord\.com/api/webhooks/|/t/(?=[a-z]{2}-[0-9a-f]{8}-)"
+    r"|[?&](?i:sig|signature|x-amz-signature|x-goog-signature|key)=)"
+    r"(?:(?<=/t/)[\w-]++|[\w.~+/=%-]++)",
+    re.ASCII,
+)
+_USER_INFO = re.compile(r"(?<=://)[^\s/?#\"'<>]++")
+# A password with a `/`, `?` or `#` in it is no valid URL, but people write it.
+_LOOSE_USER_INFO = re.compile(r"(?<=://)([\w.-]++:(?!\d++[/?#])(?:(?!://)[^\s@\"'<>])++)@")
+_KEY = re.compile(
+    r"(?<![\w.-])(?:(--[\w.-]++)[ \t]++(?![-=])"
+    r"|([\w.-]++)\\?[\"']?\]?(?:: ?str)?[ \t]*+[:=](?![=:]|//)[ \t]*+)"
+)
+_VALUE = re.compile(
+    r"""[bru]?(?:\\?"((?:[^"\\\n]|\\[^"\n])*+)|'([^'\n]*+))"""
+    r"|((?:(?:Bearer|Basic|[Tt]oken) )?[^\s,;&\"')}]++)"
+)
+_HARMLESS = re.compile(
+    r"|(?i:true|false|none|null)|\[redacted(:\w+)?\]|(Bearer|Basic|[Tt]oken) \[redacted\]"
+    r"|<[^<>]{1,40}>|\[[A-Z]{1,12}\]"  # A tokenizer's special token, or a placeholder.
+    r"|\$[A-Z_][A-Z_0-9]*|\$?\{[\w.:]*\}?"  # The name of a variable.
+)
+_NUMBER = re.compile(r"-?\d{1,9}(\.\d+)?")
+_SHORTEST_TOKEN_IN_A_FILE = 12
+
+
+def redact(value: str, level: Secrecy) -> str:
+    return REDACTED
+
+
+def is_harmless(value: str, level: Secrecy) -> bool:
+    """Whether a value under a secret's key is plainly not the secret."""
+    return bool(
+        _HARMLESS.fullmatch(value) or (level == Secrecy.POSSIBLE and _NUMBER.fullmatch(value))
+    )
+
+
+def without_shapes(text: str) -> str:
+    """Tokens and private keys that their form gives away, and the credentials in URLs."""
+    if "@" in text and "://" in text:
+        text = _USER_INFO.sub(lambda found: _without_user(found[0]), text)
+        text = _LOOSE_USER_INFO.sub(lambda found: _without_user(found[0]), text)
+    return _AFTER_A_MARKER.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
+
+
+def _without_user(authority: str) -> str:
+    user, at, host = authority.rpartition("@")
+    is_public = user == "git" or user.rpartition(":")[2].startswith(("$", "{"))
+    return f"{REDACTED}@{host}" if at and not is_public else authority
+
+
+def without_assignments(text: str, hide: Hide = redact, *, quoted_only: bool = False) -> str:
+    """The values in `api_key=X`, `"api_key": "X"` and `--api-key X`."""
+    if "=" not in text and ":" not in text and "--" not in text:
+        return text
+    parts, done, at = [], 0, 0
+    while key := _KEY.search(text, at):
+        at, level = key.end(), secrecy(key[1] or key[2])
+        if level >= Secrecy.POSSIBLE and (value := _VALUE.match(text, at)):
+            group = value.lastindex or 0
+            if quoted_only and group == 3 and not _is_inside_a_word_of_text(text, key):
+                at = value.end()
+                continue
+            start, at = value.span(group)
+            if not is_harmless(value[group], level):
+                parts += text[done:start], hide(value[group], level)
+                done = at
+    return "".join(parts) + text[done:]
+
+
+def _is_inside_a_word_of_text(text: str, key: re.Match[str]) -> bool:
+    """As in a URL's query or a command line that a program holds as a string."""
+    return key[0].startswith("--") or text[key.start() - 1 : key.start()] in ("?", "&")
+
+
+def without_secrets_in_file(text: str, *, is_program: bool) -> str:
+    """More sparing than elsewhere, since the file should still run: `token = next(words)` stays."""
+
+    def hide(value: str, level: Secrecy) -> str:
+        is_wordlike = len(value) < _SHORTEST_TOKEN_IN_A_FILE or " " in value
+        return value if level == Secrecy.POSSIBLE and is_wordlike else REDACTED
+
+    return without_assignments(without_shapes(text), hide, quoted_only=is_program)
