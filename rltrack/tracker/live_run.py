@@ -86,6 +86,7 @@ class Run:
         self.id, self.name, self.attempt = started.id, started.name, started.attempt
         self._workspace, self._next_steps = workspace, next_steps
         self._is_open = True
+        self._paths: list[str] = []
         self._adopt(holds_run=True)
         self._spool: SpoolWriter | None = self._new_spool()
         _open_runs.add(self)
@@ -241,6 +242,7 @@ class Run:
                 "Check the repository's permissions and free space, then try again.",
             ) from None
         own_spools.add(spool.path)
+        self._paths.append(spool.path)
         if self._sealer is None:
             self._sealer = threading.Thread(target=self._keep_sealing, daemon=True)
             self._sealer.start()
@@ -276,19 +278,19 @@ class Run:
         for spool in open_spools(paths if view.facts.has(self.id) else [], self.id):
             seal(view, spool, is_complete=True)
 
-    def _close(self) -> list[SpoolWriter]:
+    def _close(self) -> None:
         with self._mutex:
             spools = [*self._full, *filter(None, [self._spool])]
             self._is_open, self._spool, self._full = False, None, []
             _release(spools)
         _open_runs.discard(self)
         self._wake.set()
-        return spools
 
     def _discard(self) -> None:
         """The transaction that started the run did not land."""
-        for spool in self._close():
-            remove_spool(spool.path)
+        self._close()
+        for path in self._paths:
+            remove_spool(path)
 
 
 def _release(spools: Iterable[SpoolWriter]) -> None:

@@ -85,6 +85,7 @@ def _declare(view: View, version: str, path: str | None) -> None:
     }
     view.add(Declaration.checked(fields), [about(version)])
     view.checkout.forget(version)
+    view.checkout.drift(version)  # Caches the parsed spec, so that reading needs no models.
 
 
 def use_version(view: View, kind: str, given: Pinned | str) -> str:

@@ -33,6 +33,7 @@ class _Session:
         self.pid = os.getpid()
         self.store = Store(repository, summarize_runs)
         self.transaction: Transaction | None = None
+        self.reading: View | None = None
         weakref.finalize(self, self.store.close)
 
 
@@ -66,11 +67,17 @@ class Workspace:
         session = self._session
         if session.transaction is not None:
             return operation(View(self, session.transaction))
+        if session.reading is not None:
+            return operation(session.reading)
 
         def attempt() -> Result:
             spools = list_spools(self.repository)  # First, so that none is sealed unseen.
             with session.store.snapshot() as facts:
-                return operation(View(self, facts, spools))
+                session.reading = View(self, facts, spools)
+                try:
+                    return operation(session.reading)
+                finally:
+                    session.reading = None
 
         return self._with_retries(attempt)
 
@@ -106,6 +113,8 @@ class Workspace:
         from rltrack.tracker.sealing import recover_dead_spools
 
         session = self._session
+        if session.reading is not None:
+            raise RuntimeError("an operation that reads cannot start a write")
         session.store.tip()  # Before `init`, refuse without leaving so much as a lock file.
         with session.store.lock():
             if recover:

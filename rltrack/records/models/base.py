@@ -51,6 +51,10 @@ class Body(Model):
             cls.noun = vars(cls).get("noun", cls.kind)
 
 
+def _stripped(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
 def _bad_input(noun: str, error: ValidationError, source: str) -> BadInput:
     problem = error.errors()[0]
     path = [str(part) for part in problem["loc"] if not str(part).startswith("<")]
@@ -58,7 +62,7 @@ def _bad_input(noun: str, error: ValidationError, source: str) -> BadInput:
     cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "missing":
         code, message = f"missing_{field}", f"{where} is missing"
-    elif problem["type"] in ("string_too_short", "too_short") and not problem["input"]:
+    elif problem["type"] in ("string_too_short", "too_short") and not _stripped(problem["input"]):
         code, message = f"empty_{field}", f"{where} is empty"
     else:
         plain_code = field in ("direction", "scale")

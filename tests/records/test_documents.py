@@ -1,0 +1,50 @@
+import pytest
+from project import refused
+
+from rltrack.records.documents import parse_document
+
+
+def test_numbers_and_text_keep_their_kind():
+    parsed = parse_document(
+        b'a: 1e-4\nb: 1.0e-4\nc: 0.0001\nd: "4096"\ne: no\nf: 2027-01-02', "c.YML"
+    )
+    assert parsed == {"a": 1e-4, "b": 1e-4, "c": 1e-4, "d": "4096", "e": "no", "f": "2027-01-02"}
+
+
+def test_python_tags_are_read_and_never_run(tmp_path):
+    witness = tmp_path / "ran"
+    parsed = parse_document(f"a: !!python/object/apply:os.mkdir ['{witness}']".encode(), "c.yaml")
+    assert parsed == {"a": [str(witness)]}
+    assert not witness.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "code", "said"),
+    [
+        ("c.json", b'{"a": 1,\n "b": {"a": 1},\n "a": 2}', "invalid_json", "line 3: duplicate key"),
+        ("c.json", b'{\n"a": }', "invalid_json", "line 2"),
+        ("c.yaml", b"a: 1\na: 2", "invalid_yaml", "line 2: found duplicate key"),
+        ("c.toml", b"a = 1\na = 2\n", "invalid_toml", "line 2"),
+        ("c.json", b"[]", "invalid_json_object", "top level"),
+        ("c.json", "{}".encode("utf-16"), "file_read_failed", "UTF-8"),
+        ("c.ini", b"", "invalid_format", "extension"),
+    ],
+)
+def test_bad_files_are_named_with_line_and_cause(name, text, code, said):
+    with refused(code) as caught:
+        parse_document(text, name)
+    assert name in caught.value.message and said in caught.value.message
+
+
+def test_limits():
+    deep = b'{"a":' + b"[" * 100 + b"]" * 100 + b"}"
+    aliases = "a0: &a0 [1]\n" + "".join(
+        f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)
+    )
+    for name, text in [
+        ("c.json", deep),
+        ("c.json", b" " * (17 << 20)),
+        ("c.yaml", aliases.encode()),
+    ]:
+        with refused("input_too_large"):
+            parse_document(text, name)
