@@ -72,8 +72,10 @@ def overlap(training: Suite, held_out: Suite, reset_seeds: Collection[int] = ())
         tasks.update(task for task, is_in in zip(held_out.tasks, found, strict=True) if is_in)
     shared = len(tasks)
     if held_out.prints is not None:
-        seen = [training.id_prints, *([] if training.prints is None else [training.prints])]
-        shared += int(_among(held_out.prints, distinct(seen)).sum())
+        seen = _among(held_out.prints, distinct([training.id_prints]))
+        if training.prints is not None:
+            seen |= _among(held_out.prints, training.prints)
+        shared += int(seen.sum())
     unread = training.unread | held_out.unread
     shared += len(unread.keys() & training.digests & held_out.digests)  # The very same file.
     unchecked = min(unread.values(), default=None)
@@ -86,7 +88,7 @@ def overlap(training: Suite, held_out: Suite, reset_seeds: Collection[int] = ())
 
 
 def _among(wanted: Prints, ordered: Prints) -> Any:
-    return ordered.take(ordered.searchsorted(wanted), mode="clip") == wanted
+    return ordered.searchsorted(wanted, "right") > ordered.searchsorted(wanted)
 
 
 def _each(seeds: Iterable[int]) -> list[tuple[int, int]]:

@@ -11,7 +11,7 @@ from rltrack.graph.provenance import Provenance
 from rltrack.records.record import kind_of
 from rltrack.rules.overlap import Overlap, overlap
 from rltrack.tracker.leaks import declared_environments
-from rltrack.tracker.task_index import load_suite
+from rltrack.tracker.task_index import Suites
 from rltrack.tracker.view import View
 
 Verdict = Literal["clean", "contaminated", "not_checked"]
@@ -113,12 +113,13 @@ class _Survey:
         self._subjects = len(subjects)
         self.upstream = cache(lambda subject: provenance.paths([subject], "upstream"))
         self._downstream = cache(provenance.paths)
-        held_out = load_suite(view.facts, view.facts.get(benchmark))
+        suites = Suites(view.facts)
+        held_out = suites.of(view.facts.get(benchmark))
         declared, self.size = declared_environments(view, benchmark), held_out.size
         self._exposures: list[_Exposure] = []
         uses, asked = self._uses(view), {i for i in subjects if kind_of(i) == "env"}
         for env, record in sorted(view.facts.get_many(uses.keys() | asked).items()):
-            suite = load_suite(view.facts, record)
+            suite = suites.of(record)
             groups = [(seeds, tuple(runs)) for seeds, runs in uses.get(env, {}).items()]
             for seeds, runs in [((), ())] * (env in asked) + sorted(groups):
                 found = overlap(suite, held_out, seeds)

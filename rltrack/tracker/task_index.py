@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from rltrack.tracker.workspace import Workspace
 if TYPE_CHECKING:
     from rltrack.formats.task_files import TaskReader
     from rltrack.records.models.versions import Version
+    from rltrack.rules.fingerprints import Prints
     from rltrack.rules.overlap import Suite
 
 _PART_BYTES = 2 << 20  # Far below the limit on a note, even as base64.
@@ -30,7 +32,7 @@ Entry = dict[str, Any]  # An IndexedFile, as it is stored.
 
 def prepare_task_index(workspace: Workspace, version: Version) -> None:
     """Do the slow part of `record_task_index`. Call it before taking the lock."""
-    if any(not isinstance(task, str) and hasattr(task, "file") for task in version.spec.task_suite):
+    if any(hasattr(task, "file") for task in version.spec.task_suite):
         body = version.model_dump()
         own_id = content_id(version.kind, encode_record(version.kind, body, (), None))
         if not workspace.read(lambda view: _is_indexed(view.facts, own_id)):
@@ -62,28 +64,37 @@ def indexed_files(facts: Facts, version: str) -> list[Entry]:
     return [e for e in entries if e["form"] or (e["path"], e["field"]) not in read]
 
 
-def load_suite(facts: Facts, version: Record) -> Suite:
-    from rltrack.rules.fingerprints import as_prints, distinct
-    from rltrack.rules.overlap import Suite, listed_tasks
+class Suites:
+    """Reads versions' tasks. Versions mostly share their files, so it keeps the last few."""
 
-    spec = version.body["spec"]
-    suite = Suite(listed_tasks(spec["task_suite"]))
-    if not (patterns := task_files(spec)):
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._prints = facts, lru_cache(4)(self._load)
+
+    def of(self, version: Record) -> Suite:
+        from rltrack.rules.overlap import Suite, listed_tasks
+
+        spec = version.body["spec"]
+        suite = Suite(listed_tasks(spec["task_suite"]))
+        if not (patterns := task_files(spec)):
+            return suite
+        entries = indexed_files(self._facts, version.id)
+        if not entries:
+            suite.unread[version.id] = f"{patterns[0]} has no fingerprints; register it again"
+        for entry in entries:
+            suite.digests.add(entry["sha256"])
+            if entry["form"]:
+                suite.file_forms.add(entry["form"])
+            else:
+                suite.unread[entry["sha256"]] = f"{entry['path']}: {entry['unread']}"
+        if parts := frozenset(part for entry in entries for part in entry["parts"]):
+            suite.prints = self._prints(parts)
         return suite
-    entries = indexed_files(facts, version.id)
-    if not entries:
-        suite.unread[version.id] = f"{patterns[0]} has no fingerprints; register its spec again"
-    for entry in entries:
-        suite.digests.add(entry["sha256"])
-        if entry["form"]:
-            suite.file_forms.add(entry["form"])
-        else:
-            suite.unread[entry["sha256"]] = f"{entry['path']}: {entry['unread']}"
-    if parts := {part for entry in entries for part in entry["parts"]}:
-        suite.prints = distinct(
-            as_prints(base64.b64decode(facts.get(p).body["data"])) for p in parts
-        )
-    return suite
+
+    def _load(self, parts: frozenset[str]) -> Prints:
+        from rltrack.rules.fingerprints import as_prints, distinct
+
+        encoded = (self._facts.get(part).body["data"] for part in parts)
+        return distinct(as_prints(base64.b64decode(data)) for data in encoded)
 
 
 def task_reader(repository: Repository, path: str, field: str | None) -> TaskReader:
