@@ -92,11 +92,14 @@ class SpoolWriter:
         self._shapes[label] = shape
         return shape
 
-    def add_columns(self, steps: Column, columns: Mapping[SeriesKey, Column]) -> None:
+    def add_columns(
+        self, steps: Column, columns: Mapping[SeriesKey, Column], times: Column | None = None
+    ) -> None:
         listed = b",".join(
             b"[%b,%b]" % (orjson.dumps(tuple(key)), _raw(values)) for key, values in columns.items()
         )
-        self.append(b'{"steps":%b,"columns":[%b]}\n' % (_raw(steps), listed))
+        clock = b"" if times is None else b',"times":%b' % _raw(times)
+        self.append(b'{"steps":%b,"columns":[%b]%b}\n' % (_raw(steps), listed, clock))
 
     def append(self, line: bytes) -> None:
         """One system call, after which killing the process cannot lose the line."""
@@ -139,9 +142,9 @@ def _raw(column: Column) -> bytes:
     return orjson.dumps([spell(value) for value in column])
 
 
-def _from_raw(form: Any) -> Column:
+def _from_raw(form: Any, *, gaps: bool = False) -> Column:
     if isinstance(form, list):
-        return decode_column(form, len(form))
+        return decode_column(form, len(form), gaps=gaps)
     typecode = "q" if "q" in form else "d"
     return array(typecode, a2b_base64(form[typecode]))
 
@@ -226,10 +229,11 @@ def _parse(
                 continue
             batches += _transposed(rows, shapes)
             rows, steps = [], _from_raw(item["steps"])
+            times = _from_raw(item["times"], gaps=True) if "times" in item else None
             for key, raw in item["columns"]:
-                if len(values := _from_raw(raw)) != len(steps):
+                if not len(values := _from_raw(raw)) == len(steps) == len(times or steps):
                     raise ValueError("columns differ in length")
-                batches.append((_key(key), Points(steps, values)))
+                batches.append((_key(key), Points(steps, values, times)))
     return batches + _transposed(rows, shapes)
 
 

@@ -39,17 +39,20 @@ def exact_digest(file: BufferedIOBase) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def file_digest(repository: Repository, path: str, method: Callable[[BufferedIOBase], str]) -> str:
-    """A large file is read once, until its size or times change."""
+def file_digest(
+    repository: Repository | None, path: str, method: Callable[[BufferedIOBase], str]
+) -> str:
+    """A large file is read once, until its size or times change, if there is a repository."""
     with open(path, "rb") as file:
         seen = os.fstat(file.fileno())
-        if seen.st_size < _CHUNK_BYTES or time.time() - seen.st_ctime < _SETTLED_SECONDS:
+        is_recent = time.time() - seen.st_ctime < _SETTLED_SECONDS
+        if repository is None or seen.st_size < _CHUNK_BYTES or is_recent:
             return method(file)
         stamp = f"{seen.st_ino} {seen.st_size} {seen.st_mtime_ns} {seen.st_ctime_ns}"
         return remember(repository, f"{method.__name__} {path}", stamp, lambda: method(file))
 
 
-def weights_digest(repository: Repository, path: str) -> str:
+def weights_digest(repository: Repository | None, path: str) -> str:
     """A file's SHA-256; for a folder, that of its `sha256sum` listing, sorted by path."""
     if not os.path.isdir(path):
         return file_digest(repository, path, exact_digest)
