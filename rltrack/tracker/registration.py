@@ -19,6 +19,7 @@ from rltrack.tracker.pins import NOUNS, Pinned, meaning, pin, spec_paths, task_f
 from rltrack.tracker.references import ambiguous, candidates
 from rltrack.tracker.results import Written
 from rltrack.tracker.retractions import is_retracted
+from rltrack.tracker.task_index import prepare_task_index, record_task_index
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -46,8 +47,11 @@ def pin_document(workspace: Workspace, kind: str, spec: Document) -> Pinned:
     """Hashes files, so call it before taking the lock."""
     files, fields = WorktreeFiles(workspace.repository), load_document(workspace, spec, "spec")
     if isinstance(spec, Mapping) or spec == "-":
-        return pin(files, kind, fields, "the spec", None)
-    return pin(files, kind, fields, os.fspath(spec), files.relative(workspace.locate(spec)))
+        pinned = pin(files, kind, fields, "the spec", None)
+    else:
+        pinned = pin(files, kind, fields, os.fspath(spec), files.relative(workspace.locate(spec)))
+    prepare_task_index(workspace, pinned.body)
+    return pinned
 
 
 def pin_or_name(workspace: Workspace, kind: str, given: Document) -> Pinned | str:
@@ -64,6 +68,7 @@ def pin_or_name(workspace: Workspace, kind: str, given: Document) -> Pinned | st
 def register(view: View, pinned: Pinned) -> Registered:
     written = view.add(pinned.body)
     _declare(view, written.id, pinned.path)
+    record_task_index(view, written.id)
     body = pinned.body
     return Registered(written.id, written.created, body.name, body.spec.version, sorted(body.files))
 

@@ -167,7 +167,7 @@ def test_a_benchmarks_own_list_holds_for_later_environments_and_after_it_is_drop
         (("check", "grid"), "wrong_item_type", 4),
         (("declare", "holdout", "gird"), "not_found", 3),
         (("declare", "grid", "holdout"), "wrong_item_type", 4),
-        (("declare", "holdout", "grid", "--reason", " "), "invalid_leak_reason", 2),
+        (("declare", "holdout", "grid", "--reason", " "), "empty_reason", 2),
     ],
 )
 def test_bad_references_are_refused(project, arguments, code, status):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from rltrack.records.record import ID_PATTERN
 from rltrack.records.refusals import BadInput
+from rltrack.records.scrub import scrub_fields
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=65_536)]
@@ -29,6 +30,8 @@ class Model(BaseModel):
     @classmethod
     def checked(cls, fields: dict[str, Any], source: str = "") -> Self:
         """Build from a user's values, or refuse with the field and the cause."""
+        if issubclass(cls, Body) and not cls.is_definition:
+            fields = scrub_fields(fields)  # Here, so that no command can store a secret reason.
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
