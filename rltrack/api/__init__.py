@@ -11,14 +11,18 @@ from rltrack.api.exchanging import Exchanging
 from rltrack.api.governing import Governing
 from rltrack.api.recording import Recording
 from rltrack.api.sharing import Sharing
+from rltrack.api.sweeping import Sweeping
 from rltrack.api.training import Training
+from rltrack.api.transferring import Transferring
 
 if TYPE_CHECKING:
     from rltrack.tracker.live_run import Run
     from rltrack.tracker.runs import RunOptions
 
 
-class Tracker(Recording, Training, Exchanging, Comparing, Governing, Curating, Sharing):
+class Tracker(
+    Recording, Training, Exchanging, Comparing, Governing, Curating, Sharing, Sweeping, Transferring
+):
     """Everything that the command line does. Results have the JSON keys as attributes."""
 
 

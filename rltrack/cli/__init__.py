@@ -20,6 +20,16 @@ SECTIONS = {
         "checkpoint": ("scores", "Weights that were made from other weights."),
         "eval": ("scores", "Scores of checkpoints on benchmarks."),
     },
+    "Train": {
+        "sweep": ("sweeps", "Plan, run and judge a search over configurations."),
+        "refresh": ("refresh", "Plan the commands that make stale results current."),
+    },
+    "Sim-to-real": {
+        "transfer": ("transfers", "Measurements of one checkpoint in two environments."),
+        "episode": ("episodes", "Gate episodes: a candidate change against its checks."),
+        "outcome": ("episodes", "Whether a pull request was really merged."),
+        "simreal": ("episodes", "Gate verdicts against real merge outcomes."),
+    },
     "Ask": {
         "status": ("staleness", "Show what changed here, and what that made stale."),
         "invalidate": ("staleness", "Show what a change to REF would make stale."),

@@ -9,10 +9,7 @@ THIS = ""  # Stands for the record that holds the edge, whose id is not known un
 
 FLOWS: dict[str, tuple[Flow, ...]] = {
     "trained_on": ("staleness", "exposure"),  # environment → run
-    "base": (
-        "staleness",
-        "exposure",
-    ),  # checkpoint → the run or root generation that starts from it
+    "base": ("staleness", "exposure"),  # checkpoint → the run or root that starts from it
     "policy": ("staleness", "exposure"),  # checkpoint → the run in which it acts
     "produced": ("staleness", "exposure"),  # run or generation → checkpoint
     "derived": ("staleness", "exposure"),  # checkpoint → checkpoint
@@ -26,6 +23,9 @@ FLOWS: dict[str, tuple[Flow, ...]] = {
     "proxy": ("staleness",),  # the candidate's proxy result → promotion
     "incumbent": ("staleness",),  # the parent's held-out result → promotion
     "cites": (),  # benchmark → approval; approval or spend → promotion
+    "environment": ("staleness",),  # environment → sweep, transfer or gate episode
+    "arm": (),  # sweep → run
+    "replaced": (),  # stale result → the one that a refresh made instead
     "about": (),  # event → the record that it speaks of
     "follows": (),  # event → the event that comes next
 }
