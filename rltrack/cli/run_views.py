@@ -14,39 +14,36 @@ from rltrack.records.record import short
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
-    from rltrack.tracker.results import Listing
     from rltrack.tracker.run_metrics import RunMetrics
-    from rltrack.tracker.run_views import RunDetails, RunRow
-
-_METRIC_COLUMNS = 3
+    from rltrack.tracker.run_views import RunDetails, RunListing
 
 
-def _render_list(listing: Listing[RunRow]) -> Iterator[str]:
-    if not listing.rows:
+def _render_list(listing: RunListing) -> Iterator[str]:
+    from rltrack.cli.run_table import run_table
+
+    options = click.get_current_context().params
+    if listing.rows:
+        # Sorted runs stay in their order, unless only the groups are wanted.
+        grouped = options["collapse"] or not (options["flat"] or options["sort"])
+        asked = f"{options['where']} {options['sort']}"
+        yield from run_table(listing, asked, grouped=grouped, collapse=options["collapse"])
+        yield from next_page(listing.next)
+    elif options["where"]:
+        yield "No runs match."
+    else:
         yield "No runs. Start one with `rltrack run start` or `rltrack.start_run()`."
-        return
-    asked = str(click.get_current_context().params)  # Metrics that were asked about come first.
-    known = sorted({metric for run in listing for metric in run.metrics})
-    shown = sorted(known, key=lambda metric: f"metrics.{metric}" not in asked)[:_METRIC_COLUMNS]
-    rows = [
-        (
-            *(run.name, short(run.id), state(run.status), state(run.state), run.env, run.seed),
-            *(run.metrics[metric].last if metric in run.metrics else None for metric in shown),
-        )
-        for run in listing
-    ]
-    yield from table(rows, ("name", "id", "status", "state", "env", "seed", *shown))
-    yield from next_page(listing.next)
 
 
 @command(None, "list", _render_list, "run list --where 'config.lr<1e-3' --sort -metrics.return")
-@click.option("--where", multiple=True, help="Such as 'config.lr<1e-3 and status=finished'.")
+@click.option("--where", multiple=True, help="Such as 'config.lr<1e-3 and tag=best'.")
 @click.option("--sort", help="A field such as metrics.return.max; a leading - descends.")
 @click.option("--limit", type=click.IntRange(0, 2**31))
 @offset_option
 @click.option("--retracted", is_flag=True, help="Include retracted runs.")
-def list_runs(tracker: Tracker, **options: Any) -> Listing[RunRow]:
-    """List runs, with the last value of their metrics."""
+@click.option("--flat", is_flag=True, help="Do not gather the seeds of a group.")
+@click.option("--collapse", is_flag=True, help="Show each group as one row.")
+def list_runs(tracker: Tracker, flat: bool, collapse: bool, **options: Any) -> RunListing:
+    """List runs, with the parameters that differ and the last value of their metrics."""
     return tracker.runs(**options)
 
 

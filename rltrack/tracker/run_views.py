@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -17,6 +17,7 @@ from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Listing
 from rltrack.tracker.run_metrics import all_pieces
 from rltrack.tracker.run_state import RunState, run_state, run_summary
+from rltrack.tracker.seed_groups import SeedGroup, parameters_and_groups
 from rltrack.tracker.spools import owner_liveness, spooled_runs
 from rltrack.tracker.standing import causes, mark_of, marks
 from rltrack.tracker.view import View
@@ -48,6 +49,14 @@ class RunRow:
 
 
 @dataclass
+class RunListing(Listing[RunRow]):
+    """`parameters` has those that differ among the rows, each with its value in every row."""
+
+    parameters: dict[str, list[Any]] = field(default_factory=dict)
+    groups: list[SeedGroup] = field(default_factory=list)
+
+
+@dataclass
 class RunDetails(RunRow):
     author: str
     ended: str | None
@@ -68,7 +77,7 @@ def runs(
     limit: int | None = None,
     offset: int = 0,
     retracted: bool = False,
-) -> Listing[RunRow]:
+) -> RunListing:
     """List runs, newest first unless sorted. Retracted runs are left out unless asked for."""
     if offset < 0 or (limit or 0) < 0:
         raise BadInput("invalid_limit", "a limit or offset is negative", "Count from 0.")
@@ -79,7 +88,8 @@ def runs(
         rows = sort_rows(list(rows), sort)
     page = list(islice(rows, offset, None if limit is None else offset + limit + 1))
     following = offset + limit if limit is not None and len(page) > limit else None
-    return Listing([RunRow(**_typed(row)) for row in page[:limit]], following)
+    shown = [RunRow(**_typed(row)) for row in page[:limit]]
+    return RunListing(shown, following, *parameters_and_groups(shown))
 
 
 def _rows(view: View, with_retracted: bool) -> Iterator[Row]:

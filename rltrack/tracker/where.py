@@ -15,9 +15,10 @@ from rltrack.records.refusals import BadInput
 Row = dict[str, Any]
 FIELDS = (
     *("id", "name", "status", "state", "stale", "env"),
-    *("algorithm", "group", "seed", "commit", "started", "attempt"),
+    *("algorithm", "group", "seed", "commit", "started", "attempt", "dirty", "tags"),
 )
 _STATISTICS = {"count": 0, "first": 3, "last": 4, "min": 5, "max": 6}  # Places in a Summary.
+_TAG_FIELDS = ("tag", "tags")
 _MAX_LENGTH = 10_000
 _CONDITION = re.compile(
     r"""\s*([^<>=!~]*)(<=|>=|==|!=|<|>|=|~)\s*("[^"]*"|'[^']*'|[^\s<>=!]\S*)(?:\s+and\s|\s*$)""",
@@ -57,6 +58,11 @@ def _test(field: str, sign: str, text: str) -> Callable[[Row], bool]:
             return value == word
         return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
 
+    def has_tag(row: Row) -> bool:
+        if sign == "~":
+            return any(fnmatch.fnmatchcase(tag, word) for tag in row["tags"])
+        return (word in row["tags"]) != (sign == "!=")
+
     def test(row: Row) -> bool:
         value = read(row)
         if sign == "~":
@@ -67,7 +73,11 @@ def _test(field: str, sign: str, text: str) -> Callable[[Row], bool]:
             return isinstance(wanted, str) and bool(_ORDERINGS[sign](value, wanted))
         return _is_number(value) and _is_number(wanted) and bool(_ORDERINGS[sign](value, wanted))
 
-    return test
+    if field not in _TAG_FIELDS:
+        return test
+    if sign in _ORDERINGS:
+        raise BadInput("invalid_where", "tags have no order", "Write tag=NAME, != or ~ (a glob).")
+    return has_tag
 
 
 def _literal(word: str) -> Any:
@@ -89,6 +99,8 @@ def field_reader(field: str) -> Callable[[Row], Any]:
         return lambda row: _nested(row["config"], key)
     if area == "metrics" and key:
         return lambda row: _statistic(row["metrics"], key)
+    if field in _TAG_FIELDS:
+        return lambda row: row["tags"] or None
     if field not in FIELDS:
         raise BadInput(
             "invalid_field",

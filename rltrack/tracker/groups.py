@@ -1,0 +1,92 @@
+"""A group as statistics need it: one configuration, on one environment, once for each seed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from rltrack.records.record import Record
+from rltrack.records.refusals import NotFound, Refusal
+from rltrack.rules.parameters import seed_of, varying_parameters
+from rltrack.tracker.comparable import require_one_environment, some
+from rltrack.tracker.labels import names
+from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.view import View
+
+
+class Member(NamedTuple):
+    run: Record
+    name: str
+    seed: int | None
+
+
+class Group(NamedTuple):
+    name: str
+    members: list[Member]  # By seed, so that a resample does not depend on who finished first.
+    retracted: list[str]
+
+
+def load_groups(view: View, wanted: list[str], ignore: Collection[str]) -> list[Group]:
+    """`ignore` has patterns for the parameters that may differ, such as an output folder."""
+    runs: dict[str, list[Record]] = {}
+    for run in view.facts.of_kind("run"):
+        if run.body["group"] is not None:
+            runs.setdefault(run.body["group"], []).append(run)
+    retracted, groups = all_retracted(view.facts), []
+    for name in map(str.strip, wanted):
+        standing = [run for run in runs.get(name, []) if run.id not in retracted]
+        if not standing:
+            raise NotFound(
+                "not_found",
+                f"every run of {name!r} is retracted"
+                if name in runs
+                else f"no group is named {name!r}",
+                f"Start runs with --group. There are: {some(sorted(runs)) or 'none'}.",
+                {"reference": name},
+            )
+        called = names(view.facts, [run.id for run in standing])
+        members = [
+            Member(r, called[r.id], seed_of(r.body["seed"], r.body["config"])) for r in standing
+        ]
+        members.sort(key=lambda member: (member.seed is None, member.seed or 0, member.run.id))
+        group = Group(name, members, [run.id for run in runs[name] if run.id in retracted])
+        hint = f"Retract the runs that do not belong in {name}, or use a new group."
+        require_one_environment(view, standing, hint)
+        _require_one_configuration(group, ignore)
+        _require_distinct_seeds(group)
+        groups.append(group)
+    return groups
+
+
+def _require_one_configuration(group: Group, ignore: Collection[str]) -> None:
+    settings = [{key: m.run.body[key] for key in ("algorithm", "config")} for m in group.members]
+    varying = varying_parameters(settings, [member.seed for member in group.members])
+    patterns = [f"config.{pattern.removeprefix('config.')}" for pattern in ignore]
+    paths = [path for path in varying if not any(fnmatchcase(path, each) for each in patterns)]
+    if paths:
+        values, first = varying[paths[0]], group.members[0]
+        other, value = next(p for p in zip(group.members, values, strict=True) if p[1] != values[0])
+        raise Refusal(
+            "group_mixes_configurations",
+            f"the runs of {group.name} differ in {some(paths)}:"
+            f" {first.name} has {values[0]!r:.40} and {other.name} has {value!r:.40}",
+            "Give each configuration its own group. If a parameter cannot change results, as with"
+            " an output folder, pass --ignore KEY.",
+            {"group": group.name, "paths": paths, "runs": [first.run.id, other.run.id]},
+        )
+
+
+def _require_distinct_seeds(group: Group) -> None:
+    first_with: dict[int, Member] = {}
+    for member in group.members:
+        if (
+            member.seed is not None
+            and (first := first_with.setdefault(member.seed, member)) != member
+        ):
+            raise Refusal(
+                "duplicate_seed",
+                f"{first.name} and {member.name} of {group.name} both have the seed {member.seed}",
+                "A repeat is no new evidence: retract one of them.",
+                {"group": group.name, "seed": member.seed, "runs": [first.run.id, member.run.id]},
+            )
