@@ -31,6 +31,20 @@ def in_forked_child(action: Callable[[], None]) -> None:
     os.register_at_fork(after_in_child=action)
 
 
+def signal_group(leader: int, number: int) -> bool:
+    """Say whether the process group still has a member. Signal 0 only asks."""
+    try:
+        os.killpg(leader, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def processor() -> str:
+    system = os.uname()
+    return f"{system.sysname} {system.machine}"
+
+
 def sync_folder(path: str) -> None:
     """Make a rename inside `path` survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)

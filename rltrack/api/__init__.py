@@ -48,4 +48,9 @@ def start_run(
     **options: Unpack[RunOptions],
 ) -> Run:
     """Start a run in the working directory's repository: see `Tracker.start_run`."""
-    return open().start_run(name, resume=resume, from_step=from_step, **options)
+    from rltrack.tracker.joined_run import run_elsewhere
+
+    # A process that joins a run, or is not rank 0, may have no repository to open.
+    return run_elsewhere(name, resume, options) or open().start_run(
+        name, resume=resume, from_step=from_step, **options
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rltrack.metrics.points import plain_scalar
 from rltrack.records.edges import Edge
@@ -13,11 +14,15 @@ from rltrack.rules.ranking import passes
 from rltrack.tracker.checkpoints import Weights, identify, makers, save, use_checkpoint, weigh
 from rltrack.tracker.documents import Document
 from rltrack.tracker.labels import label_of, labels
+from rltrack.tracker.pins import Pinned
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.registration import pin_or_name, use_version
 from rltrack.tracker.results import Written
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rltrack.records.models.evals import EvalResult
 
 
 @dataclass
@@ -42,26 +47,35 @@ def record_eval(
     """Record one score. `run` is needed only to say which run made an unknown checkpoint."""
     from rltrack.records.models.evals import EvalResult
 
-    given = {"score": score, "seed": seed, "samples": samples, "evidence": "reported"}
+    given = {
+        "score": score,
+        "seed": seed,
+        "samples": samples,
+        "evidence": "reported",
+        "command": None,
+    }
     body = EvalResult.checked({key: plain_scalar(value) for key, value in given.items()})
     wanted, weights = pin_or_name(workspace, "benchmark", benchmark), weigh(workspace, checkpoint)
 
-    def operation(view: View) -> Evaluated:
-        version = use_version(view, "benchmark", wanted)
-        spec = view.facts.get(version).body["spec"]
-        if spec["bounds"] and not spec["bounds"][0] <= body.score <= spec["bounds"][1]:
-            raise BadInput(
-                "invalid_eval_result_score",
-                f"the score {body.score} is outside {spec['name']}'s bounds, {spec['bounds']}",
-                "Check its unit, or correct the benchmark's `bounds`.",
-            )
-        scored, maker = _checkpoint_and_run(view, weights, run)
-        inputs = [Edge("measured", end) for end in (version, scored, maker) if end]
-        written = view.add(body, inputs)
-        passed = passes(body.score, spec["pass_criteria"])
-        return Evaluated(written.id, True, scored, version, maker, body.score, passed)
+    return workspace.write(lambda view: add_eval(view, body, wanted, weights, run))
 
-    return workspace.write(operation)
+
+def add_eval(
+    view: View, body: EvalResult, wanted: Pinned | str, weights: Weights, run: Reference | None
+) -> Evaluated:
+    version = use_version(view, "benchmark", wanted)
+    spec = view.facts.get(version).body["spec"]
+    if spec["bounds"] and not spec["bounds"][0] <= body.score <= spec["bounds"][1]:
+        raise BadInput(
+            "invalid_eval_result_score",
+            f"the score {body.score} is outside {spec['name']}'s bounds, {spec['bounds']}",
+            "Check its unit, or correct the benchmark's `bounds`.",
+        )
+    scored, maker = _checkpoint_and_run(view, weights, run)
+    inputs = [Edge("measured", end) for end in (version, scored, maker) if end]
+    written = view.add(body, inputs)
+    passed = passes(body.score, spec["pass_criteria"])
+    return Evaluated(written.id, True, scored, version, maker, body.score, passed)
 
 
 def _checkpoint_and_run(

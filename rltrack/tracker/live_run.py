@@ -1,46 +1,36 @@
-"""The handle that a training script logs through."""
+"""Starting a run that this process owns."""
 
 from __future__ import annotations
 
-import atexit
-import os
-import sys
-import threading
-import time
-from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from types import TracebackType
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
-from rltrack.metrics.points import MAX_STEP, as_step, series_key, step_column, value_column
-from rltrack.metrics.spool import Owner, SpoolWriter
+from rltrack.metrics.curves import without_abandoned
+from rltrack.metrics.points import as_step
+from rltrack.metrics.spool import SpoolWriter
+from rltrack.records.edges import Edge
 from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput, Refusal
-from rltrack.system import in_forked_child, machine_token
-from rltrack.tracker.checkpoints import Saved, save_checkpoint
+from rltrack.tracker.checkpoints import Saved, save, save_checkpoint, weigh
+from rltrack.tracker.joined_run import run_elsewhere
 from rltrack.tracker.pieces import sealed_pieces
+from rltrack.tracker.receipts import this_machine
 from rltrack.tracker.references import Reference
-from rltrack.tracker.runs import (
-    Finished,
-    RunOptions,
-    Started,
-    active_state,
-    add_resume,
-    add_run,
-    end_run,
-    plan_run,
-)
-from rltrack.tracker.sealing import own_spools, remove_spool, seal
+from rltrack.tracker.requests import apply_requests
+from rltrack.tracker.run_handle import Run as Run
+from rltrack.tracker.run_inputs import RunOptions, RunPlan, measured, plan_run
+from rltrack.tracker.run_settings import settings_of
+from rltrack.tracker.run_state import run_state
+from rltrack.tracker.runs import Finished, active_state, add_resume, add_run, end_run
+from rltrack.tracker.sealing import leave_ending, remove_spool, seal
 from rltrack.tracker.spools import open_spools, spool_folder
+from rltrack.tracker.tickets import Ticket, posted
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
-SEAL_BYTES = 16 << 20
-SEAL_SECONDS = 300.0
-HEARTBEAT_SECONDS = 30.0
-
-_open_runs: set[Run] = set()
+_FAULTS = ("store_write_failed", "git_failed")
 
 
 def start_run(
@@ -54,128 +44,119 @@ def start_run(
     """Start a run that this process owns. A taken name gets a suffix.
 
     `resume` continues a run instead: after its last step, or logging anew from `from_step`.
+    Under `run exec` it joins that run, and under `torchrun` only rank 0 records.
     """
+    if joined := run_elsewhere(name, resume, options, workspace.repository.root):
+        return joined
+    plan = measured(plan_run(workspace, options), this_machine())
+    run = open_run(workspace, name, resume, from_step, plan)
+    if "reset_seeds" in plan.fields and options.get("reset_seeds") is None:
+        run._after_training = partial(_later_seeds, options["env"], plan.fields["reset_seeds"])
+    return run
+
+
+def open_run(
+    workspace: Workspace,
+    name: str | None,
+    resume: Reference | None,
+    from_step: int | None,
+    plan: RunPlan,
+) -> OwnedRun:
     if from_step is not None and resume is None:
         raise BadInput("missing_resume", "from_step is for a resumed run", "Give resume= too.")
-    plan = plan_run(workspace, options)
 
-    def operation(view: View) -> Run:
+    def operation(view: View) -> OwnedRun:
         next_steps: dict[str | None, int] = {}
+        seed = plan.fields.get("seed")
         if resume is None:
             started = add_run(view, "run" if name is None else name, plan, may_rename=True)
         else:
             started = add_resume(view, resume, from_step, plan)
-            for piece in sealed_pieces(view.facts, view.facts.segments(started.id)):
-                axis = None if piece.key.axis == "step" else piece.key.axis
-                next_steps[axis] = max(next_steps.get(axis, 0), piece.summary.last_step + 1)
+            next_steps, seed = (
+                _next_steps(view, started.id),
+                settings_of(view.facts, started.id)["seed"],
+            )
             next_steps |= {} if from_step is None else {None: as_step(from_step)}
+        folder, root = spool_folder(view.repository), view.repository.root
+        ticket = Ticket(started.id, started.name, started.attempt, next_steps, folder, root)
         # The spool comes before the commit, so that no run is ever without a sign of its owner.
-        run = Run(workspace, started, next_steps)
+        run = OwnedRun(workspace, ticket, seed)
         view.transaction.after_abort.append(run._discard)
         return run
 
     return workspace.write(operation)
 
 
-class Run:
-    """Use it in a `with` block, or call `finish()`. Threads and forked workers may log to it."""
+def _next_steps(view: View, run: str) -> dict[str | None, int]:
+    """Where the curves end, which an abandoned tail may lie beyond."""
+    pieces = list(sealed_pieces(view.facts, view.facts.segments(run)))
+    found: dict[str | None, int] = {}
+    for piece in without_abandoned(pieces, run_state(view.facts, run).resumes):
+        axis = None if piece.key.axis == "step" else piece.key.axis
+        found[axis] = max(found.get(axis, 0), piece.summary.last_step + 1)
+    return found
 
-    def __init__(
-        self, workspace: Workspace, started: Started, next_steps: dict[str | None, int]
-    ) -> None:
-        self.id, self.name, self.attempt = started.id, started.name, started.attempt
-        self._workspace, self._next_steps = workspace, next_steps
-        self._is_open = True
+
+def _later_seeds(env: Any, recorded: list[int]) -> dict[str, Any] | None:
+    from rltrack.tracker.simulators.capture import seeds_in_this_process
+
+    if not (others := [seed for seed in seeds_in_this_process(env) if seed not in recorded]):
+        return None
+    notify(
+        f"the environment was later reset with the seed {others[0]}, which now counts as trained"
+        " on. If there were others, contamination checks need them all in reset_seeds="
+    )
+    return {"kind": "addendum", "reset_seeds": others}
+
+
+class OwnedRun(Run):
+    """Its spool is the sign that the run lives."""
+
+    def __init__(self, workspace: Workspace, ticket: Ticket, seed: int | None) -> None:
+        super().__init__(ticket, holds_run=True)
+        self._workspace, self.seed = workspace, seed
         self._paths: list[str] = []
-        self._adopt(holds_run=True)
-        self._spool: SpoolWriter | None = self._new_spool()
-        _open_runs.add(self)
+        try:
+            self._spool = self._new_spool()
+        except OSError as error:
+            self._close()
+            raise Refusal(
+                "store_write_failed",
+                f"cannot open a spool for {self.name}: {error}",
+                "Check the repository's permissions and free space, then try again.",
+            ) from None
 
-    def _adopt(self, *, holds_run: bool) -> None:
-        writer = os.urandom(4).hex()
-        self._owner = Owner(self.id, self.attempt, writer, machine_token(), holds_run)
-        self._mutex = threading.RLock()  # A signal handler may log while the script does.
-        self._wake = threading.Event()
-        self._spool = None
-        self._full: list[SpoolWriter] = []
-        self._sealer: threading.Thread | None = None
+    def record_requests(self) -> None:
+        """Those of joined processes, and our own that found the store busy."""
+        where = self.ticket.folder, self.id, self.attempt
+        if posted(*where):
+            self._workspace.write(lambda view: apply_requests(view, *where))
 
-    def log(
-        self,
-        metrics: Mapping[str, Any],
-        step: int | None = None,
-        *,
-        tags: Mapping[str, str] | None = None,
-        axis: str | None = None,
-    ) -> None:
-        """Log Python, NumPy or torch scalars. Once this returns, `kill -9` cannot lose them.
+    def _new_spool(self) -> SpoolWriter:
+        spool = super()._new_spool()
+        self._paths.append(spool.path)
+        return spool
 
-        Without `step`, it is one more than the last. `axis` names what the step counts.
-        """
-        if type(metrics) is not dict and not isinstance(metrics, Mapping):
-            raise BadInput(
-                "invalid_metrics", "metrics are not a mapping", 'Write run.log({"loss": 0.5}).'
-            )
-        with self._mutex:
-            if step is None:
-                step = self._next_steps.get(axis, 0)
-            if type(step) is not int or not 0 <= step <= MAX_STEP:
-                step = as_step(step)
-            spool = self._spool or self._first_spool()
-            spool.add_row(step, metrics, tags, axis)
-            self._next_steps[axis] = step + 1
-            if spool.size > SEAL_BYTES:
-                self._wake.set()
+    def _checkpoint(self, checkpoint: Reference, step: int | None, name: str | None) -> Saved:
+        weights = weigh(self._workspace, checkpoint)
+        if weights.sha256 is None:
+            return save_checkpoint(self._workspace, self.id, checkpoint, step=step, name=name)
+        made_by = [Edge("produced", self.id)]
+        with _surviving_faults(f"the checkpoint {weights.given} will be recorded later"):
+            return self._workspace.write(lambda v: save(v, weights, made_by, step=step, name=name))
+        return self._post_checkpoint(weights, step, name)
 
-    def log_columns(
-        self,
-        columns: Mapping[str, Iterable[Any]],
-        steps: Iterable[int],
-        *,
-        tags: Mapping[str, str] | None = None,
-        axis: str | None = None,
-    ) -> None:
-        """Log many steps at once: lists, arrays or tensors as long as `steps`."""
-        step_values = step_column(_sequence(steps))
-        checked = {
-            series_key(name, tags, axis): value_column(_sequence(values), name)
-            for name, values in columns.items()
-        }
-        for key, values in checked.items():
-            if len(values) != len(step_values):
-                raise BadInput(
-                    "invalid_columns",
-                    f"{key.metric!r} has {len(values)} values for {len(step_values)} steps",
-                    "Give one value for each step.",
-                )
-        with self._mutex:
-            spool = self._spool or self._first_spool()
-            if step_values and checked:
-                spool.add_columns(step_values, checked)
-                self._next_steps[axis] = step_values[-1] + 1
-            if spool.size > SEAL_BYTES:
-                self._wake.set()
+    def _finish(self, status: str, reason: str | None, exit_code: int | None) -> Finished:
+        closing = {spool.path for spool in self._spools()}
 
-    def checkpoint(
-        self, checkpoint: Reference, step: int | None = None, *, name: str | None = None
-    ) -> Saved:
-        """Record that this run made a checkpoint: a file, a folder or `sha256:<hex>`."""
-        return save_checkpoint(self._workspace, self.id, checkpoint, step=step, name=name)
-
-    def finish(self, *, status: str = "finished", reason: str | None = None) -> Finished:
-        """Seal the metrics and end the run. If that is refused, the run stays open."""
-        with self._mutex:
-            if not self._is_open or not self._owner.holds_run:
+        def operation(view: View) -> Finished:
+            state = active_state(view, self.id)
+            if state.attempt != self.attempt:
                 raise self._not_active()
-            spools = [*self._full, *filter(None, [self._spool])]
-            self._require_flushed(spools)
+            return end_run(view, state, status, reason, closing, exit_code)
 
-            def operation(view: View) -> Finished:
-                state = active_state(view, self.id)
-                if state.attempt != self.attempt:
-                    raise self._not_active()
-                return end_run(view, state, status, reason, {spool.path for spool in spools})
-
+        later = f"the next write, or `rltrack run recover`, will record the end of {self.name}"
+        with _surviving_faults(later):
             try:
                 finished = self._workspace.write(operation)
             except Refusal as refusal:
@@ -184,107 +165,22 @@ class Run:
                 raise
             self._close()
             return finished
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if not self._is_open or not self._owner.holds_run:
-            return
-        if error is not None and not (isinstance(error, SystemExit) and not error.code):
-            self._end("failed", type(error).__name__)  # Its message may hold anything.
-            return
         try:
-            self.finish()
-        except Refusal as refusal:
-            if refusal.code == "run_has_no_metrics":
-                self._end("failed", "it logged no finite value")
-            raise
+            leave_ending(self.ticket, status, reason, exit_code)
+        except OSError:
+            return self._end_at_exit(status, reason)
+        self._close()
+        return Finished(self.id, False, self.name, status)
 
-    def __repr__(self) -> str:
-        return f"<Run {self.name!r}>"
-
-    def _end(self, status: str, reason: str) -> None:
-        """On the way out, where raising would hide the script's own error."""
-        try:
-            self.finish(status=status, reason=reason)
-        except Refusal as refusal:
-            notify(f"could not end {self.name}; its metrics stay spooled: {refusal.message}")
-
-    def _not_active(self) -> Refusal:
-        cause = "belongs to the parent process" if self._is_open else "has ended"
-        return Refusal("run_not_active", f"{self.name} {cause}", "Start or resume a run.")
-
-    def _require_flushed(self, spools: list[SpoolWriter]) -> None:
-        if not all(spool.flush() for spool in spools):
-            raise Refusal(
-                "store_write_failed",
-                f"some metrics of {self.name} are still in memory, as the disk refused them",
-                "Free some space, then call finish() again.",
-            )
-
-    def _first_spool(self) -> SpoolWriter:
-        """A forked worker gets its own."""
-        if not self._is_open:
-            raise self._not_active()
-        self._spool = self._new_spool()
-        return self._spool
-
-    def _new_spool(self) -> SpoolWriter:
-        try:
-            spool = SpoolWriter(spool_folder(self._workspace.repository), self._owner)
-        except OSError as error:
-            raise Refusal(
-                "store_write_failed",
-                f"cannot open a spool for {self.name}: {error}",
-                "Check the repository's permissions and free space, then try again.",
-            ) from None
-        own_spools.add(spool.path)
-        self._paths.append(spool.path)
-        if self._sealer is None:
-            self._sealer = threading.Thread(target=self._keep_sealing, daemon=True)
-            self._sealer.start()
-        return spool
-
-    def _keep_sealing(self) -> None:
-        due = time.monotonic() + SEAL_SECONDS
-        while self._is_open:
-            is_full = self._wake.wait(HEARTBEAT_SECONDS)
-            try:
-                with self._mutex:
-                    self._wake.clear()
-                    if self._spool is None or not self._spool.flush():
-                        continue
-                    if self._spool.size and (is_full or time.monotonic() > due):
-                        full, self._spool = self._spool, self._new_spool()
-                        self._full.append(full)
-                        due = time.monotonic() + SEAL_SECONDS
-                    current, waiting = self._spool, list(self._full)
-                current.beat()
-                if waiting:
-                    self._workspace.write(partial(self._seal, waiting))
-                    with self._mutex:
-                        self._full = [spool for spool in self._full if spool not in waiting]
-                        _release(waiting)
-            except (Refusal, OSError) as error:
-                if self._is_open:
-                    cause = getattr(error, "message", error)
-                    notify(f"the metrics of {self.name} stay spooled for now: {cause}")
+    def _hand_in(self, full: list[SpoolWriter]) -> None:
+        if full:
+            self._workspace.write(partial(self._seal, full))
+        self.record_requests()
 
     def _seal(self, spools: list[SpoolWriter], view: View) -> None:
         paths = [spool.path for spool in spools if spool.path in view.spools]
         for spool in open_spools(paths if view.facts.has(self.id) else [], self.id):
             seal(view, spool, is_complete=True)
-
-    def _close(self) -> None:
-        with self._mutex:
-            spools = [*self._full, *filter(None, [self._spool])]
-            self._is_open, self._spool, self._full = False, None, []
-            _release(spools)
-        _open_runs.discard(self)
-        self._wake.set()
 
     def _discard(self) -> None:
         """The transaction that started the run did not land."""
@@ -293,37 +189,13 @@ class Run:
             remove_spool(path)
 
 
-def _release(spools: Iterable[SpoolWriter]) -> None:
-    for spool in spools:
-        spool.close()
-        own_spools.discard(spool.path)
-
-
-def _sequence(values: Iterable[Any]) -> Any:
-    if isinstance(values, list | tuple | range | array):
-        return values
-    listed = values.tolist() if hasattr(values, "tolist") else values
-    if not isinstance(listed, Iterable):
-        raise BadInput(
-            "invalid_columns", f"{values!r:.40} is not a column", "Give a list or array."
-        )
-    return list(listed)
-
-
-def _let_go_in_child() -> None:
-    for run in _open_runs:
-        _release([*run._full, *filter(None, [run._spool])])
-        run._adopt(holds_run=False)
-
-
-@atexit.register
-def _end_open_runs() -> None:
-    """Nothing here can tell a clean exit from `sys.exit(1)`, so it never says `finished`."""
-    for run in [run for run in _open_runs if run._owner.holds_run]:
-        if error := getattr(sys, "last_value", None):
-            run._end("failed", type(error).__name__)
-        else:
-            run._end("stopped", "its process exited without calling finish()")
-
-
-in_forked_child(_let_go_in_child)
+@contextmanager
+def _surviving_faults(consequence: str) -> Iterator[None]:
+    """A fault of the machine is reported and passed over. A verdict on the input is raised."""
+    try:
+        yield
+    except (Refusal, OSError) as error:
+        is_fault = not isinstance(error, Refusal) or error.retryable or error.code in _FAULTS
+        if not is_fault:
+            raise
+        notify(f"{getattr(error, 'message', error)}; {consequence}")

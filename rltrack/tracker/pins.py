@@ -36,9 +36,10 @@ class Drift(NamedTuple):
 
 def normal_spec(kind: str, fields: dict[str, Any], source: str) -> dict[str, Any]:
     from rltrack.records.models.specs import BenchmarkSpec, EnvironmentSpec
+    from rltrack.records.scrub import scrub_spec
 
     model = EnvironmentSpec if kind == "env" else BenchmarkSpec
-    return model.checked(fields, source).model_dump()
+    return model.checked(scrub_spec(fields), source).model_dump()
 
 
 def task_files(spec: dict[str, Any]) -> list[str]:

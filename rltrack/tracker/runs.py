@@ -4,47 +4,38 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, Unpack
 
-from rltrack.metrics.points import as_step, plain_scalar
+from rltrack.metrics.points import as_step
 from rltrack.records.edges import Edge, about
-from rltrack.records.record import kind_of, short, spell_non_finite
+from rltrack.records.notices import notify
+from rltrack.records.record import kind_of, short
 from rltrack.records.refusals import BadInput, Refusal
-from rltrack.records.scrub import scrub
-from rltrack.tracker.checkpoints import Weights, use_checkpoint, weigh
-from rltrack.tracker.documents import Document, load_document
+from rltrack.tracker.checkpoints import use_checkpoint
 from rltrack.tracker.labels import name_of
-from rltrack.tracker.pins import Pinned
+from rltrack.tracker.receipts import differences, receipt_of
 from rltrack.tracker.references import Reference, candidates, resolve
-from rltrack.tracker.registration import mutated, pin_or_name, use_version
+from rltrack.tracker.registration import mutated, use_version
 from rltrack.tracker.results import Listing, Written
 from rltrack.tracker.retractions import is_retracted
+from rltrack.tracker.run_inputs import RunOptions as RunOptions
+from rltrack.tracker.run_inputs import RunPlan as RunPlan
+from rltrack.tracker.run_inputs import plan_run as plan_run
+from rltrack.tracker.run_settings import environments_of, latest_receipt, settings_of
 from rltrack.tracker.run_state import RunState, run_state
-from rltrack.tracker.sealing import add_finish, recover, seal_run
-from rltrack.tracker.snapshots import Code, capture_code, pin_code
+from rltrack.tracker.sealing import (
+    add_finish,
+    has_finite_value,
+    record_leftovers,
+    recover,
+    seal_run,
+)
+from rltrack.tracker.snapshots import pin_code
 from rltrack.tracker.spools import owner_liveness, spooled_runs
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace, writes
 
-
-class RunOptions(TypedDict, total=False):
-    env: Document | None  # A name, an id, a spec file or a spec.
-    algorithm: str | None
-    config: Document | None
-    seed: int | None
-    group: str | None  # One configuration over several seeds.
-    base: Reference | None  # The weights that it starts from.
-    policy: Reference | None  # The weights that act; by default, the base.
-    receipt: Document | None
-
-
-class RunPlan(NamedTuple):
-    """A run's inputs, read and hashed before the lock is taken."""
-
-    env: Pinned | str | None
-    weights: dict[str, Weights]
-    fields: dict[str, Any]
-    code: Code
+_FIXED_FOR_A_RUN = ("algorithm", "config", "seed", "group")
 
 
 @dataclass
@@ -62,20 +53,6 @@ class Finished(Written):
     status: str
 
 
-def plan_run(workspace: Workspace, options: RunOptions) -> RunPlan:
-    if unknown := options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    env = pin_or_name(workspace, "env", given.pop("env")) if "env" in given else None
-    weights: dict[str, Weights] = {
-        role: weigh(workspace, given.pop(role)) for role in ("base", "policy") if role in given
-    }
-    for role in given.keys() & {"config", "receipt"}:
-        given[role] = scrub(spell_non_finite(load_document(workspace, given[role], role)))
-    fields = {key: plain_scalar(value) for key, value in given.items()}
-    return RunPlan(env, weights, fields, capture_code(workspace))
-
-
 def create_run(workspace: Workspace, name: str, **options: Unpack[RunOptions]) -> Started:
     """Start a run that no process owns, to be fed by `log_file` and ended by `finish_run`."""
     plan = plan_run(workspace, options)
@@ -83,14 +60,14 @@ def create_run(workspace: Workspace, name: str, **options: Unpack[RunOptions]) -
 
 
 def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -> Started:
-    from rltrack.records.models.runs import Run
+    from rltrack.records.models.runs import Receipt, Run
 
     if plan.env is None:
         raise BadInput(
             "missing_env", "a run needs an environment", "Give env= a name or a spec file."
         )
-    absent = dict.fromkeys(("algorithm", "seed", "group", "receipt"))
-    body = Run.checked({**absent, "config": {}, **plan.fields, "name": name})
+    absent = dict.fromkeys(Run.model_fields) | {"config": {}, "evidence": "reported"}
+    body = Run.checked({**absent, **plan.fields, "name": name})
     if _is_taken(view, body.name):
         if not may_rename:
             raise Refusal(
@@ -106,6 +83,8 @@ def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -
             f"the receipt is for {body.receipt.environment_version}, the run is on {short(env)}",
             "Correct the receipt's environment_version, or --env.",
         )
+    if body.receipt is None and (receipt := _captured_receipt(view, plan, env, body.seed)):
+        body = body.model_copy(update={"receipt": Receipt.checked(receipt)})
     inputs = {role: use_checkpoint(view, weights) for role, weights in plan.weights.items()}
     if "base" in inputs:
         inputs.setdefault("policy", inputs["base"])
@@ -113,6 +92,14 @@ def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -
     run = view.add(body, edges).id
     pin_code(view, run, 1, plan.code)
     return Started(run, True, body.name, env, 1)
+
+
+def _captured_receipt(
+    view: View, plan: RunPlan, env: str, seed: int | None
+) -> dict[str, Any] | None:
+    if plan.machine is None:
+        return None
+    return receipt_of(plan.machine, seed, env, view.facts.get(env).body["packages"])
 
 
 def _is_taken(view: View, name: str) -> bool:
@@ -132,6 +119,12 @@ def _free_name(view: View, name: str) -> str:
     return f"{name}-{bisect_left(range(free), True, lo=free // 2 + 1, key=is_free)}"
 
 
+def resume_run(workspace: Workspace, run: Reference, *, from_step: int | None = None) -> Started:
+    """Open a further attempt that no process owns, to be fed by `log_file`."""
+    plan = plan_run(workspace, {})
+    return workspace.write(lambda view: add_resume(view, run, from_step, plan))
+
+
 def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan) -> Started:
     from rltrack.records.models.runs import Resume
 
@@ -139,13 +132,19 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
     record, name = state.run, name_of(view.facts, state.run.id)
     _require_no_owner(view, state)
     env = str(record.source("trained_on", "env"))
-    if view.checkout.state(env) not in ("current", "unverifiable"):
-        raise mutated(view, env)  # One curve must not mix two rewards.
-    differing = [key for key, value in plan.fields.items() if value != record.body[key]]
-    if plan.env is not None and use_version(view, "env", plan.env) not in view.checkout.equated(
-        env
-    ):
-        differing.append("env")
+    for used in environments_of(view.facts, record.id):
+        if view.checkout.state(used) not in ("current", "unverifiable"):
+            raise mutated(view, used)  # One curve must not mix two rewards.
+    settings = settings_of(view.facts, record.id)
+    given = {key: plan.fields[key] for key in _FIXED_FOR_A_RUN if key in plan.fields}
+    differing = [key for key, value in given.items() if value != settings[key]]
+    if plan.env is not None:
+        same = {
+            each
+            for used in environments_of(view.facts, record.id)
+            for each in view.checkout.equated(used)
+        }
+        differing += [] if use_version(view, "env", plan.env) in same else ["env"]
     differing += [r for r, w in plan.weights.items() if use_checkpoint(view, w) != record.source(r)]
     if differing:
         raise Refusal(
@@ -154,7 +153,15 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
             "Resume it as it was, or start a new run with base= set to its checkpoint.",
             {"fields": sorted(differing)},
         )
-    body = Resume.checked({"from_step": None if from_step is None else as_step(from_step)})
+    receipt = plan.fields.get("receipt") or _captured_receipt(view, plan, env, settings["seed"])
+    step = None if from_step is None else as_step(from_step)
+    body = Resume.checked(
+        {"from_step": step, "receipt": receipt, "command": plan.fields.get("command")}
+    )
+    if body.receipt and (before := latest_receipt(view.facts, state)):
+        now = body.receipt.model_dump() | {"environment_version": before["environment_version"]}
+        if drifted := differences(before, now):
+            notify(f"{name} resumes under another receipt: {'; '.join(map(str, drifted))}")
     view.add(body, [about(record.id), Edge("follows", state.last.id)])
     pin_code(view, record.id, state.attempt + 1, plan.code)
     return Started(record.id, True, name, env, state.attempt + 1)
@@ -171,31 +178,41 @@ def finish_run(
 
 
 def end_run(
-    view: View, state: RunState, status: str, reason: str | None, closing: set[str]
+    view: View,
+    state: RunState,
+    status: str,
+    reason: str | None,
+    closing: set[str],
+    exit_code: int | None = None,
 ) -> Finished:
     run, name = state.run.id, name_of(view.facts, state.run.id)
     seal_run(view, run, closing)
-    summaries = (s for segment in view.facts.segments(run) for s in segment.header.series.values())
-    if status == "finished" and all(summary.min is None for summary in summaries):
+    record_leftovers(view, run, state.attempt)
+    if status == "finished" and not has_finite_value(view, run):
         raise Refusal(
             "run_has_no_metrics",
             f"{name} has logged no finite value",
             "Log its metrics first, or end it with the status `failed`.",
         )
-    add_finish(view, state, status, reason)
+    add_finish(view, state, status, reason, exit_code)
     return Finished(run, True, name, status)
 
 
-@writes
-def recover_runs(view: View, run: Reference | None = None) -> Listing[Finished]:
-    """Seal the metrics of runs that are `lost` on another host, and record their crashes."""
-    ended = []
-    for lost in (
-        spooled_runs(view.facts, view.spools) if run is None else [resolve(view, run, "run")]
-    ):
-        if recover(view, lost, ("lost", "crashed")):
-            ended.append(Finished(lost, True, name_of(view.facts, lost), "crashed"))
-    return Listing(ended)
+def recover_runs(workspace: Workspace, run: Reference | None = None) -> Listing[Finished]:
+    """Seal the metrics of runs whose process died, on any host, and record how they ended."""
+
+    def operation(view: View) -> Listing[Finished]:
+        ended = []
+        spooled = spooled_runs(view.facts, view.spools)
+        for lost in spooled if run is None else [resolve(view, run, "run")]:
+            if recover(view, lost, ("lost", "crashed")):
+                status = run_state(view.facts, lost).status
+                ended.append(Finished(lost, True, name_of(view.facts, lost), status))
+            elif run is not None:
+                _require_no_owner(view, run_state(view.facts, lost))
+        return Listing(ended)
+
+    return workspace.write(operation, recover=False)  # Or it would find them already done.
 
 
 def active_state(view: View, run: Reference) -> RunState:
@@ -204,7 +221,7 @@ def active_state(view: View, run: Reference) -> RunState:
         raise Refusal(
             "run_not_active",
             f"{name_of(view.facts, state.run.id)} has ended ({state.status})",
-            "Start a new run, or continue this one with `rltrack.start_run(resume=...)`.",
+            "Start a new run, or continue this one with `rltrack run resume`.",
             {"id": state.run.id, "status": state.status},
         )
     return state

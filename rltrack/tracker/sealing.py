@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,17 +11,21 @@ from typing import TYPE_CHECKING
 from rltrack.records.edges import Edge, about
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
+from rltrack.records.scrub import scrub
 from rltrack.store.facts import Segment
+from rltrack.system import replace_file
 from rltrack.tracker.pieces import sealed_to
 from rltrack.tracker.results import Written
 from rltrack.tracker.run_state import RunState, run_state
-from rltrack.tracker.spools import list_spools, liveness, open_spools, owner_liveness
+from rltrack.tracker.spools import list_spools, liveness, open_spools, owner_liveness, spool_folder
+from rltrack.tracker.tickets import Ticket, attempt_file, posted
 from rltrack.tracker.view import View
 
 if TYPE_CHECKING:
     from rltrack.metrics.spool import SpoolReader
     from rltrack.tracker.workspace import Workspace
 
+NO_METRICS = "it logged no finite value"
 own_spools: set[str] = set()  # Open in this process, so there is no need to look at them.
 
 
@@ -56,11 +61,32 @@ def seal_run(view: View, run: str, closing: set[str]) -> None:
         seal(view, spool, is_complete=spool.path in closing or liveness(spool) == "crashed")
 
 
-def add_finish(view: View, state: RunState, status: str, reason: str | None) -> Written:
+def has_finite_value(view: View, run: str) -> bool:
+    summaries = (s for segment in view.facts.segments(run) for s in segment.header.series.values())
+    return any(summary.min is not None for summary in summaries)
+
+
+def record_leftovers(view: View, run: str, attempt: int) -> None:
+    """The checkpoints and settings that wait beside an attempt's spools."""
+    if posted(folder := spool_folder(view.repository), run, attempt):
+        from rltrack.tracker.requests import apply_requests
+
+        apply_requests(view, folder, run, attempt)
+
+
+def leave_ending(ticket: Ticket, status: str, reason: str | None, exit_code: int | None) -> None:
+    """So that the next writer records how the attempt ended, where it would record a crash."""
+    replace_file(ticket.path("ending"), json.dumps([status, reason, exit_code]).encode())
+
+
+def add_finish(
+    view: View, state: RunState, status: str, reason: str | None, exit_code: int | None = None
+) -> Written:
     from rltrack.records.models.runs import Finish
 
     segments = sorted(segment.id for segment in view.facts.segments(state.run.id))
-    body = Finish.checked({"status": status, "reason": reason, "segments": segments})
+    fields = {"status": status, "reason": scrub(reason), "exit_code": exit_code}
+    body = Finish.checked(fields | {"segments": segments})
     return view.add(body, [about(state.run.id), Edge("follows", state.last.id)])
 
 
@@ -100,9 +126,39 @@ def recover(view: View, run: str, ended: tuple[str, ...] = ("crashed",)) -> Writ
     if not is_known:
         return None
     state = run_state(view.facts, run)
+    record_leftovers(view, run, state.attempt)
     if state.status == "running" and owner_liveness(view.spools, run, state.attempt) in ended:
-        return add_finish(view, state, "crashed", "its process died without finishing the run")
+        return _end_without_owner(view, state)
     return None
+
+
+def _end_without_owner(view: View, state: RunState) -> Written:
+    run = state.run.id
+    path_of = partial(attempt_file, spool_folder(view.repository), run, state.attempt)
+    if os.path.exists(path_of("lines")):
+        _seal_unread_lines(view, state, path_of("lines"))
+    seal_run(view, run, set())  # A joined process may outlive the owner.
+    status, reason, exit_code = "crashed", "its process died without finishing the run", None
+    with contextlib.suppress(OSError, ValueError), open(path_of("ending"), "rb") as file:
+        status, reason, exit_code = json.load(file)
+    if status == "finished" and not has_finite_value(view, run):
+        status, reason = "failed", NO_METRICS
+    for suffix in ("ending", "lines", "lines.read", "outcome", "ticket"):
+        view.transaction.after_commit.append(partial(remove_spool, path_of(suffix)))
+    return add_finish(view, state, status, reason, exit_code)
+
+
+def _seal_unread_lines(view: View, state: RunState, path: str) -> None:
+    """What a command wrote to RLTRACK_METRICS after `run exec` last looked."""
+    from rltrack.metrics.header import Origin
+    from rltrack.metrics.segment import build_segments
+    from rltrack.tracker.metric_lines import MetricLines
+
+    sequence = next_sequence(view.facts.segments(state.run.id))
+    writers = (s.owner.writer for s in open_spools(view.spools, state.run.id) if s.owner.holds_run)
+    origin = Origin(state.run.id, state.attempt, next(writers, ""), sequence, "unread")
+    for data in build_segments(origin, MetricLines(path).read(is_last=True, may_repeat=True)):
+        view.transaction.add_segment(data)
 
 
 def _set_aside(path: str, cause: str) -> None:

@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from rltrack.tracker import live_run
+from rltrack.tracker import run_handle
 
 LOGGER = """
 import sys, time, rltrack
-from rltrack.tracker import live_run
-live_run.SEAL_BYTES = int(sys.argv[1])
+from rltrack.tracker import run_handle
+run_handle.SEAL_BYTES = int(sys.argv[1])
 run = rltrack.start_run("a", env="grid")
 for step in range(10**9):
     run.log({"m": float(step)}, step=step)
@@ -77,8 +77,8 @@ def test_a_spool_that_outlives_its_sealing_is_not_sealed_twice(project):
 
 
 def test_spools_are_sealed_by_time(project, monkeypatch):
-    monkeypatch.setattr(live_run, "HEARTBEAT_SECONDS", 0.01)
-    monkeypatch.setattr(live_run, "SEAL_SECONDS", 0.0)
+    monkeypatch.setattr(run_handle, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(run_handle, "SEAL_SECONDS", 0.0)
     with project.tracker.start_run("a", env="grid") as run:
         run.log({"m": 1})
         wait_for(lambda: project.tracker.read(lambda view: view.facts.segments(run.id)))
@@ -87,7 +87,7 @@ def test_spools_are_sealed_by_time(project, monkeypatch):
 
 
 def test_when_sealing_fails_the_spool_stays_and_training_goes_on(project, monkeypatch, caplog):
-    monkeypatch.setattr(live_run, "SEAL_BYTES", 0)
+    monkeypatch.setattr(run_handle, "SEAL_BYTES", 0)
     monkeypatch.setenv("RLTRACK_LOCK_SECONDS", "0")
     with project.tracker.start_run("a", env="grid") as run:
         with project.tracker.store.lock():

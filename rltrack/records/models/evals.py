@@ -5,6 +5,7 @@ from __future__ import annotations
 from pydantic import PositiveInt
 
 from rltrack.records.models.base import Body, Evidence
+from rltrack.records.models.commands import Command
 
 
 class EvalResult(Body):
@@ -18,3 +19,4 @@ class EvalResult(Body):
     seed: int | None
     samples: PositiveInt | None
     evidence: Evidence
+    command: Command | None

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from rltrack.records.models.base import Body, Model, Name, RecordId, Step, Text
+from pydantic import PositiveInt
+
+from rltrack.records.models.base import Body, Evidence, Model, Name, RecordId, Step, Text
+from rltrack.records.models.commands import Command
 
 
 class Receipt(Model):
@@ -30,6 +33,10 @@ class Run(Body):
     seed: int | None
     group: Name | None
     receipt: Receipt | None
+    reset_seeds: list[int] | None  # Of its sub-environments. None stands for every seed.
+    command: Command | None
+    evidence: Evidence  # Measured if rltrack ran it, or was inside it.
+    reported_env: Name | None  # The environment id that an imported log holds.
 
 
 class Resume(Body):
@@ -39,6 +46,26 @@ class Resume(Body):
     needs = (("about", "run"), ("follows", None))
 
     from_step: Step | None
+    receipt: Receipt | None
+    command: Command | None
+
+
+class Addendum(Body):
+    """What came to be known after a run had started, as when a script joins `run exec`.
+
+    Its edges add the environment and the weights that the script named to the run's inputs.
+    """
+
+    kind = "addendum"
+    needs = (("about", "run"),)
+
+    attempt: PositiveInt
+    algorithm: Name | None
+    config: dict[str, Any] | None
+    seed: int | None
+    group: Name | None
+    receipt: Receipt | None
+    reset_seeds: list[int] | None
 
 
 class Finish(Body):
@@ -49,4 +76,5 @@ class Finish(Body):
 
     status: Literal["finished", "failed", "stopped", "crashed"]
     reason: Text | None
+    exit_code: int | None  # Of a command that rltrack ran; minus its number if a signal ended it.
     segments: list[RecordId]

@@ -1,0 +1,1 @@
+"""Turning a live Gymnasium or Stable-Baselines3 environment into a spec."""

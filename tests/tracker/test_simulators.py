@@ -1,0 +1,207 @@
+import importlib
+import json
+import sys
+
+import gymnasium as gym
+import pytest
+from gymnasium import wrappers
+from project import HOLDOUT, refused
+
+SHAPING = """
+import gymnasium as gym
+from bonuses import BONUS
+from learner import RATE
+
+class Shaped(gym.RewardWrapper):
+    def __init__(self, env, weights=None):
+        super().__init__(env)
+        self.weights, self.seen, self.visits, self.total = weights or {"alive": 1}, [], {}, 0
+
+    def reward(self, reward):
+        self.seen.append(reward * self.weights["alive"])
+        self.visits[reward] = self.weights["alive"]
+        self.total += reward
+        return reward * self.weights["alive"] + BONUS
+
+def train():
+    return RATE
+"""
+
+
+def cartpole(**arguments):
+    return gym.make("CartPole-v1", **arguments)
+
+
+def start(project, env, **options):
+    with project.tracker.start_run("a", env=env, **options) as run:
+        run.log({"return": 1})
+    return project.tracker.read(lambda view: view.facts.get(run.id))
+
+
+def version(project, env):
+    return start(project, env).source("trained_on")
+
+
+def spec(project, env):
+    found = version(project, env)
+    return project.tracker.read(lambda view: view.facts.get(found).body)
+
+
+@pytest.fixture
+def shaping(project, monkeypatch):
+    project.write("shaping.py", SHAPING)
+    project.write("bonuses.py", "BONUS = 0.5\n")
+    project.write("learner.py", "RATE = 0.1\n")
+    monkeypatch.syspath_prepend(project.root)
+    yield importlib.import_module("shaping")
+    for name in ("shaping", "bonuses", "learner"):
+        del sys.modules[name]
+
+
+def with_gravity(gravity):
+    env = cartpole()
+    env.unwrapped.gravity = gravity
+    return env
+
+
+def scaled(scale):
+    return wrappers.TransformReward(cartpole(), lambda reward: reward * scale)
+
+
+def test_each_change_to_an_environment_is_another_version(project):
+    environments = [
+        cartpole(),
+        cartpole(sutton_barto_reward=True),
+        cartpole(max_episode_steps=7),
+        with_gravity(3.7),
+        wrappers.ClipReward(cartpole(), 0, 1),
+        wrappers.ClipReward(cartpole(), 0, 2),
+        wrappers.TransformReward(cartpole(), lambda reward: reward + 1),
+        wrappers.TransformReward(cartpole(), lambda reward: reward - 1),
+        scaled(2),
+        scaled(3),
+        gym.make("Pendulum-v1", g=9.0),
+        gym.make("Pendulum-v1", g=10.0),
+    ]
+    assert len({version(project, env) for env in environments}) == len(environments)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "FrozenLake-v1", "Blackjack-v1", "Pendulum-v1"])
+def test_playing_an_environment_leaves_its_version(project, name):
+    env = wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(gym.make(name)))
+    before = version(project, env)
+    env.reset(seed=3)
+    for _ in range(30):
+        if any(env.step(env.action_space.sample())[2:4]):
+            env.reset()
+    assert version(project, env) == before
+
+
+def test_editing_a_reward_wrapper_or_what_it_imports_makes_its_runs_stale(project, shaping):
+    env = shaping.Shaped(cartpole())
+    pinned = spec(project, env)
+    assert (sorted(pinned["files"]), list(pinned["packages"])) == (
+        ["bonuses.py", "shaping.py"],
+        ["gymnasium"],
+    )
+    env.reset()
+    env.step(0)
+    assert spec(project, env) == pinned != spec(project, shaping.Shaped(cartpole(), {"alive": 2}))
+    project.write("learner.py", "RATE = 0.2\n")
+    assert project.data("status")["stale"] == []
+
+    project.write("shaping.py", SHAPING.replace("+ BONUS", "- BONUS"))
+
+    assert {row["name"] for row in project.data("status")["stale"]} == {"a", "a-2", "a-3"}
+
+
+def test_another_simulator_version_is_another_environment(project, monkeypatch):
+    before = version(project, cartpole())
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "99.0")
+    assert project.data("status")["changed"][0]["files"] == ["package gymnasium"]
+    assert version(project, cartpole()) != before
+
+
+def test_a_tracked_file_that_an_environment_names_is_a_source_and_its_log_is_not(project):
+    env = cartpole()
+    env.unwrapped.level = str(project.write("levels/one.txt", "#..#"))
+    project.commit()
+    env.unwrapped.log_path = project.write("episodes.log", "")
+    pinned = spec(project, env)
+    assert list(pinned["files"]) == ["levels/one.txt"]
+    assert str(project.root) not in json.dumps(pinned)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_vector_of_copies_is_the_same_version_with_a_seed_for_each(project, mode):
+    def doubled(env):
+        return wrappers.TransformReward(env, lambda reward: reward * 2)
+
+    envs = gym.make_vec("CartPole-v1", 3, vectorization_mode=mode, wrappers=[doubled])
+    try:
+        assert start(project, envs).body["reset_seeds"] is None
+        assert start(project, envs, seed=5).body["reset_seeds"] == [5, 6, 7]
+        envs.reset(seed=[9, 1, 4])
+        run = start(project, envs)
+        assert run.body["reset_seeds"] == [9, 1, 4]
+        assert run.source("trained_on") == version(project, doubled(cartpole()))
+        assert envs.step(envs.action_space.sample())[1].tolist() == [2, 2, 2]
+        envs = wrappers.vector.ClipReward(envs, 0, 1)
+        assert version(project, envs) != run.source("trained_on")
+    finally:
+        envs.close()
+
+
+def test_a_natively_vectorised_environment_is_one_version_at_any_width(project):
+    narrow, wide = (gym.make_vec("CartPole-v1", count) for count in (2, 4))
+    wide.reset(seed=0)
+    assert version(project, narrow) == version(project, wide)
+
+
+@pytest.mark.heavy
+def test_stable_baselines3_vectors_are_seen_through(project):
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+
+    plain, dummy = version(project, cartpole()), make_vec_env("CartPole-v1", 2, seed=10)
+    run = start(project, dummy)
+    assert (run.source("trained_on"), run.body["reset_seeds"]) == (plain, [10, 11])
+    forked = SubprocVecEnv([cartpole, cartpole], start_method="fork")
+    assert version(project, forked) == plain
+    forked.close()
+    normalised = VecNormalize(dummy, gamma=0.9)
+    before = version(project, normalised)
+    normalised.reset()
+    normalised.step([0, 1])
+    assert version(project, normalised) == before
+    assert len({plain, before, version(project, VecNormalize(dummy, gamma=0.8))}) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict"),
+    [({"seed": 0}, "clean"), ({"seed": 99}, "contaminated"), ({}, "contaminated")],
+)
+def test_reset_seeds_narrow_contamination(project, options, verdict):
+    suite = [{"id": "CartPole-v1", "seeds": {"from": 100, "to": 199}}]
+    project.tracker.register_benchmark(HOLDOUT | {"name": "poles", "task_suite": suite})
+    project.train("a", env=gym.make_vec("CartPole-v1", 2, vectorization_mode="sync"), **options)
+    _, stdout, _ = project.cli("--json", "contamination", "check", "poles", "a")
+    assert f'"verdict": "{verdict}"' in stdout
+
+
+def test_a_seed_that_the_script_uses_later_is_added_and_reported(project, caplog):
+    from rltrack.tracker.run_settings import settings_of
+
+    env = cartpole()
+    with project.tracker.start_run("a", env=env, seed=0) as run:
+        env.reset(seed=150)
+        run.log({"return": 1})
+    assert project.tracker.read(lambda v: settings_of(v.facts, run.id))["reset_seeds"] == [0, 150]
+    assert "reset_seeds=" in caplog.text
+
+
+def test_anything_else_is_refused_as_an_environment(project):
+    before = project.tip()
+    with refused("invalid_env"):
+        project.tracker.start_run("a", env=cartpole)
+    assert project.tip() == before
