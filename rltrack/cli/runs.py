@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rltrack.cli import exchange, run_views, snapshots
+from rltrack.cli import exchange, executing, run_views, snapshots
 from rltrack.cli.command import command, group
+from rltrack.cli.executing import run_options
 from rltrack.cli.scores import render_saved
 from rltrack.cli.text import count
 from rltrack.records.record import short
@@ -27,6 +28,7 @@ for view in (
     run_views.list_runs,
     run_views.show,
     run_views.metrics,
+    *executing.RUN_VERBS,
     *snapshots.RUN_VERBS,
     *exchange.RUN_VERBS,
 ):
@@ -40,13 +42,7 @@ def _render_started(started: Started) -> Iterator[str]:
 @command(run, "start", _render_started, "run start ppo-7 --env grid --algorithm ppo", writes=True)
 @click.argument("name")
 @click.option("--env", required=True, help="A name, an id or a spec file.")
-@click.option("--algorithm")
-@click.option("--config", type=click.Path(), help="JSON, YAML or TOML; - is stdin.")
-@click.option("--seed", type=int)
-@click.option("--group", help="One configuration over several seeds.")
-@click.option("--base", metavar="CHECKPOINT", help="The weights that it starts from.")
-@click.option("--policy", metavar="CHECKPOINT", help="The weights that act; by default, the base.")
-@click.option("--receipt", type=click.Path(), help="Seed policy, library versions and device.")
+@run_options
 def start(tracker: Tracker, name: str, **options: Any) -> Started:
     """Start a run, to be fed by `run log`."""
     return tracker.create_run(name, **options)
@@ -108,5 +104,5 @@ def _render_recovered(ended: Listing[Finished]) -> Iterator[str]:
 @command(run, "recover", _render_recovered, "run recover", writes=True)
 @click.argument("reference", metavar="[RUN]", required=False)
 def recover(tracker: Tracker, reference: str | None) -> Listing[Finished]:
-    """Seal the metrics of lost runs, and record their crashes."""
+    """Seal the metrics of lost runs, and record how they ended."""
     return tracker.recover_runs(reference)

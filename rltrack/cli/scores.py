@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rltrack.cli import exchange
-from rltrack.cli.command import command, group
+from rltrack.cli.command import command, group, wants_json
+from rltrack.cli.executing import DRY_RUN, launch_options, relayed, stacked
 from rltrack.cli.text import line, verdict
 from rltrack.records.record import short
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _DERIVE = "checkpoint derive soup.pt --from a.pt b.pt"
 _RECORD = "eval record --benchmark holdout --checkpoint model.pt --score 0.91"
+_EXEC = "eval exec --benchmark holdout --checkpoint model.pt -- python score.py"
 checkpoint = group("checkpoint", "Weights that were made from other weights.", _DERIVE)
 evaluation = group("eval", "Scores of checkpoints on benchmarks.", _RECORD)
 for verb in exchange.EVAL_VERBS:
@@ -49,13 +51,42 @@ def _render_evaluated(done: Evaluated) -> Iterator[str]:
     yield line(f"Recorded {short(done.id)}: {done.score:.6g}", *passed)
 
 
+score_options = stacked(
+    click.option("--benchmark", required=True, help="A name, an id or a spec file."),
+    click.option("--checkpoint", required=True, help="A file, a folder, a name or sha256:HEX."),
+    click.option("--run", help="The run that made the checkpoint, if that is not yet known."),
+    click.option("--seed", type=int, help="The evaluation's seed."),
+    click.option("--samples", type=int, help="How many episodes or tasks the score is over."),
+)
+
+
 @command(evaluation, "record", _render_evaluated, _RECORD, writes=True)
-@click.option("--benchmark", required=True, help="A name, an id or a spec file.")
-@click.option("--checkpoint", required=True, help="A file, a folder, a name or sha256:HEX.")
 @click.option("--score", required=True, type=float)
-@click.option("--run", help="The run that made the checkpoint, if that is not yet known.")
-@click.option("--seed", type=int, help="The evaluation's seed.")
-@click.option("--samples", type=int, help="How many episodes or tasks the score is over.")
+@score_options
 def record(tracker: Tracker, **options: Any) -> Evaluated:
     """Record one score. Whether it passes comes from the benchmark."""
     return tracker.record_eval(**options)
+
+
+def _render_scored(done: Evaluated) -> Iterable[str]:
+    return _render_evaluated(done) if done.created else [DRY_RUN]
+
+
+@command(evaluation, "exec", _render_scored, _EXEC)
+@score_options
+@click.option("--metric", help="Which is the score; by default, the scoring function or `score`.")
+@click.option("--reduce", type=click.Choice(["last", "mean"]), help="For several values of it.")
+@launch_options
+@click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
+def execute(
+    tracker: Tracker, arguments: tuple[str, ...], only_check: bool, **options: Any
+) -> Evaluated:
+    """Run a scorer, and record its score as measured.
+
+    The scorer prints the score as its last line, writes {"score": 0.9} to the file named in
+    RLTRACK_METRICS, or logs it through rltrack.start_run().
+    """
+    with relayed():
+        return tracker.exec_eval(
+            arguments, dry_run=only_check, output_to_stderr=wants_json(), **options
+        )
