@@ -1,0 +1,51 @@
+"""Which recorded commands this clone may run unasked: those that it recorded itself.
+
+A record's author, commit and nonce are whatever its writer chose. So the proof is a file in the
+git directory, which no fetch can write, named by the record's hash.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+
+from rltrack.records.refusals import Refusal
+from rltrack.store.git import Repository
+from rltrack.tracker.view import View
+
+
+def mark_own(view: View, record_id: str) -> None:
+    """Call it in the transaction that adds a record with a command."""
+
+    def mark() -> None:
+        with contextlib.suppress(OSError):  # Then it is asked about, like a stranger's.
+            os.makedirs(os.path.dirname(path := _path(view.repository, record_id)), exist_ok=True)
+            open(path, "wb").close()
+
+    view.transaction.after_commit.append(mark)
+
+
+def is_own(repository: Repository, record_id: str) -> bool:
+    return os.path.exists(_path(repository, record_id))
+
+
+def spelled(arguments: Sequence[str], variables: Mapping[str, str], folder: str = ".") -> str:
+    """A command as one would type it, with all that bears on what it does."""
+    settings = [f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in variables.items()]
+    move = [] if folder == "." else [f"cd {shlex.quote(folder)} &&"]
+    return " ".join([*move, *settings, shlex.join(arguments)])
+
+
+def needs_yes(commands: Sequence[str]) -> Refusal:
+    return Refusal(
+        "foreign_command",
+        f"this would run what another clone recorded: {'; '.join(commands)}",
+        "Read it. If you trust it, run this again with --yes.",
+        {"commands": list(commands)},
+    )
+
+
+def _path(repository: Repository, record_id: str) -> str:
+    return os.path.join(repository.home, "own-commands", record_id)
