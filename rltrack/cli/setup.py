@@ -25,16 +25,24 @@ def _render_init(done: Initialized) -> Iterator[str]:
         yield f"Fetched this project's store into {done.id}."
     elif done.created:
         yield f"Created the store in {done.id}. Commit rltrack.toml."
-        yield "Next: rltrack env register --file SPEC"
     else:
         yield f"This repository already has its store, in {done.id}."
+    yield f"{'`git push`' if done.hooks else '`rltrack sync`'} will publish it to {done.remote}:"
+    yield "  every run from every branch, with its config, metrics, scores and author."
+    if done.snapshots_shared:
+        yield "  Code snapshots go too, with private branches and uncommitted edits."
+    else:
+        yield "  Weights and code snapshots stay here."
+    if done.created:
+        yield "Next: rltrack env register --file SPEC"
 
 
 @command(None, "init", _render_init, "init")
 @click.option("--empty", is_flag=True, help="In a clone or fork, start afresh instead of fetching.")
-def init(tracker: Tracker, empty: bool) -> Initialized:
+@click.option("--no-hooks", is_flag=True, help="Share only on `rltrack sync`, not on `git push`.")
+def init(tracker: Tracker, empty: bool, no_hooks: bool) -> Initialized:
     """Give this repository a store."""
-    return tracker.init(empty=empty)
+    return tracker.init(empty=empty, hooks=not no_hooks)
 
 
 def _render_demo(demo: Demo) -> Iterator[str]:

@@ -15,6 +15,8 @@ from rltrack.records.refusals import Refusal
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
+    from rltrack.tracker.audit import Conflict
+    from rltrack.tracker.results import Fields
     from rltrack.tracker.staleness import Affected, Changed, Invalidation, Status, Why
 
 _MOST_ROWS = 100
@@ -52,8 +54,23 @@ def render_status(status: Status) -> Iterator[str]:
     for word, meaning in _COUNTED.items():
         if number := status.counts[word]:
             yield f"{count(number, 'result')} {meaning}"
-    for note in status.quarantined:
+    yield from render_audit(status.conflicts, status.quarantined)
+    if waiting := status.unpushed:
+        amount = (
+            f"More than {waiting.notes} notes" if waiting.more else count(waiting.notes, "note")
+        )
+        what = "A purge" if waiting.purge else amount
+        how = "git push" if waiting.hooks else "rltrack sync"
+        yield paint(f"{what} not on {waiting.remote} yet: run `{how}`.", "yellow")
+
+
+def render_audit(conflicts: Sequence[Conflict], quarantined: Sequence[Fields]) -> Iterator[str]:
+    for conflict in conflicts[:_MOST_ROWS]:
+        yield paint(f"Conflict: {conflict.message}", "red")
+    for note in quarantined[:_MOST_ROWS]:
         yield paint(f"Quarantined note {note.note}: {note.cause}", "yellow")
+    if max(len(conflicts), len(quarantined)) > _MOST_ROWS:
+        yield "There are more; --json lists them all."
 
 
 def _accept(verb: str, changed: Changed, status: Status) -> str:

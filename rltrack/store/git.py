@@ -20,6 +20,7 @@ _INHERITED = (
     "GIT_PREFIX",
     "GIT_WORK_TREE",
 )
+NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 
 
 class GitError(Refusal):
@@ -102,6 +103,9 @@ class Repository:
         listed = self.git("config", "--list", "-z").stdout.decode(errors="replace")
         return {k: v for k, _, v in (entry.partition("\n") for entry in listed.split("\0"))}
 
+    def forget_config(self) -> None:
+        vars(self).pop("config", None)
+
     @cached_property
     def author(self) -> str:
         """Never git's own guess, which would publish the host's name."""
@@ -112,3 +116,8 @@ class Repository:
             for text in (name, email)
         )
         return f"{name or 'unknown'} <{email}>"
+
+
+def contains(repository: Repository, tip: str, commit: str) -> bool:
+    asked = ("merge-base", "--is-ancestor", commit, tip)
+    return tip == commit or repository.git(*asked, check=False).returncode == 0

@@ -13,7 +13,7 @@ from rltrack.store.lock import locked
 from rltrack.system import is_on_local_disk
 
 # Raise it when the tables, the summaries or the set of known records change.
-_VERSION = 1
+_VERSION = 2
 _BUSY_MILLISECONDS = 30_000
 _TABLES = {
     "records": "(key INTEGER PRIMARY KEY, id, kind, time, blob, data)",
@@ -23,6 +23,9 @@ _TABLES = {
     "summaries": "(key INTEGER PRIMARY KEY, kind, time, data)",
     "quarantine": "(note PRIMARY KEY, code, cause) WITHOUT ROWID",
     "suspects": "(key, note, PRIMARY KEY (key, note)) WITHOUT ROWID",
+    # So that the merge audit need look only where two writers met.
+    "writers": "(run, attempt, writer, PRIMARY KEY (run, attempt, writer)) WITHOUT ROWID",
+    "contested": "(key INTEGER PRIMARY KEY)",
 }
 _INDEXES = {
     "records_by_kind": "records (kind, time)",
@@ -152,6 +155,9 @@ class Index:
             "INSERT OR IGNORE INTO edges VALUES (?, ?, ?, ?)",
             [(key_of(edge.source), edge.type, key_of(edge.target), key) for edge in record.edges],
         )
+        for earlier in record.sources("follows"):
+            followers = "SELECT count(*) FROM edges WHERE source = ? AND type = 'follows'"
+            self._mark_contested(key, followers, key_of(earlier))
         if name := record.body.get("name"):
             named = (key_of(record.subject), key, name)
             self.db.execute("INSERT OR IGNORE INTO names VALUES (?, ?, ?)", named)
@@ -159,6 +165,28 @@ class Index:
     def add_segment(self, segment_id: str, header: Header, blob: str, line: bytes) -> None:
         row = (key_of(header.origin.run), segment_id, blob, line)
         self.db.execute("INSERT OR IGNORE INTO segments VALUES (?, ?, ?, ?)", row)
+        writer = (row[0], header.origin.attempt, ascii(header.origin.writer))
+        if self.db.execute("INSERT OR IGNORE INTO writers VALUES (?, ?, ?)", writer).rowcount:
+            writers = "SELECT count(*) FROM writers WHERE run = ? AND attempt = ?"
+            self._mark_contested(row[0], writers, *writer[:2])
+
+    def _mark_contested(self, key: int, rivals: str, *parameters: int) -> None:
+        query = f"INSERT OR IGNORE INTO contested SELECT ? WHERE ({rivals}) > 1"
+        self.db.execute(query, (key, *parameters))
+
+    def contested(self) -> list[str]:
+        """Events that follow the same one as another, and runs with two writers in one attempt."""
+        query = "SELECT id FROM contested CROSS JOIN records USING (key)"
+        return [record_id for (record_id,) in self.db.execute(query)]
+
+    def blobs_of(self, ids: Iterable[str]) -> set[str]:
+        """Git's ids for those records, and for the segments of the runs among them."""
+        query = (
+            "SELECT blob FROM records WHERE key = :key AND id = :id"
+            " UNION SELECT blob FROM segments WHERE run = :key"
+        )
+        rows = (self.db.execute(query, {"key": key_of(each), "id": each}) for each in ids)
+        return {blob for found in rows for (blob,) in found}
 
     def add_summary(self, record: Record, summary: object) -> None:
         row = (key_of(record.id), record.kind, record.time, canonical(summary).decode())

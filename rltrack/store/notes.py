@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from rltrack.store.objects import Objects
 
 NOTES_REF = "refs/notes/rltrack"
 STORE_REF = "refs/rltrack/store"  # Transactions commit here, and the notes ref follows.
+TRACKING_REFS = "refs/rltrack/remotes/"
 
 _OBJECT_ID = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
 _FANOUT = re.compile(rb"[0-9a-f]{2}")
@@ -25,6 +27,11 @@ class Change(NamedTuple):
     added: bool
 
 
+def tracking_ref(remote: str) -> str:
+    """Where git leaves a remote's store when it fetches."""
+    return f"{TRACKING_REFS}{remote}/rltrack"
+
+
 def note_path(target: str) -> str:
     return f"{target[:2]}/{target[2:4]}/{target[4:]}"
 
@@ -37,6 +44,13 @@ def diff_notes(objects: Objects, old: str | None, new: str) -> tuple[set[Note], 
     for note, is_added in _changes(objects, *trees, b""):
         (added if is_added else removed).add(note)
     return added - removed, removed - added
+
+
+def count_added(objects: Objects, old: str | None, new: str, most: int | None = None) -> int:
+    """With `most`, it reads no further than it takes to count that many."""
+    trees = objects.commit(old)[0] if old else None, objects.commit(new)[0]
+    added = (change for change in _changes(objects, *trees, b"") if change.added)
+    return sum(1 for _ in islice(added, most))
 
 
 def _changes(objects: Objects, old: str | None, new: str | None, prefix: bytes) -> Iterator[Change]:

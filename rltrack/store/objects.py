@@ -54,7 +54,8 @@ class Objects:
             end = data.index(b"\0", at)
             mode, _, name = data[at:end].partition(b" ")
             at = end + 1 + self._id_bytes
-            entries[name] = (mode == b"40000", data[end + 1 : at].hex())
+            if mode != b"160000":  # A submodule's commit is not in this repository.
+                entries[name] = (mode == b"40000", data[end + 1 : at].hex())
         return entries
 
     def close(self) -> None:

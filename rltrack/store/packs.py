@@ -49,7 +49,7 @@ def consolidate(repository: Repository, most: int = _MOST_PACKS) -> None:
     while merged and sizes[merged[-1]] > sum(sizes[name] for name in merged[:-1]):
         kept.append(merged.pop())
     if merged:
-        ids = "".join(_object_ids(repository, os.path.join(folder, f"{n}.idx")) for n in merged)
+        ids = "".join(object_ids(repository, os.path.join(folder, f"{n}.idx")) for n in merged)
         options = ("-q", "--delta-base-offset", "--threads=1", "--window=4", f"{folder}/pack")
         settings = (*DURABLE, "-c", "core.bigFileThreshold=16k", "-c", "pack.packSizeLimit=0")
         made = repository.git(*settings, "pack-objects", *options, stdin=ids.encode())
@@ -76,7 +76,7 @@ def _outside_multi_pack_index(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if name.encode() not in listed]
 
 
-def _object_ids(repository: Repository, index_path: str) -> str:
+def object_ids(repository: Repository, index_path: str) -> str:
     """What `git show-index` lists, without a process for each pack."""
     width = len(repository.blob_id(b"")) // 2
     with open(index_path, "rb") as file:

@@ -9,24 +9,27 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from rltrack.records.notices import notify, progress
 from rltrack.records.record import Record
-from rltrack.records.refusals import BadInput, Refusal
+from rltrack.records.refusals import BadInput, Refusal, TryAgain
 from rltrack.store.facts import Facts
 from rltrack.store.git import GitError, Repository
-from rltrack.store.index import Index
+from rltrack.store.index import Index, IndexDamaged
 from rltrack.store.intake import take_in
 from rltrack.store.lock import locked
-from rltrack.store.notes import NOTES_REF, STORE_REF, diff_notes
+from rltrack.store.notes import NOTES_REF, STORE_REF, Note, diff_notes
 from rltrack.store.objects import Objects
 from rltrack.store.packs import consolidate
+from rltrack.store.purge_ledger import PurgeLedger
+from rltrack.store.tombstones import PurgeRules, Tombstones
 from rltrack.store.transaction import Transaction
-from rltrack.store.union import merge_into_store
 from rltrack.store.writer import RefMoved, Writer
 from rltrack.system import before_fork, in_forked_child
 
 SETTINGS_FILE = "rltrack.toml"
+_MERGE_ATTEMPTS = 20
 
 # Given the records that new facts bear on, what listings should now know of which records.
 Summarize = Callable[[Facts, set[str]], Iterable[tuple[Record, object]]]
@@ -36,11 +39,16 @@ _stores: weakref.WeakSet[Store] = weakref.WeakSet()
 _inherited_indexes: list[Index] = []
 
 
+class Received(NamedTuple):
+    tip: str
+    received: int  # Notes that were new here.
+
+
 class Store:
     """For one thread of one process."""
 
-    def __init__(self, repository: Repository, summarize: Summarize) -> None:
-        self.repository, self._summarize = repository, summarize
+    def __init__(self, repository: Repository, summarize: Summarize, rules: PurgeRules) -> None:
+        self.repository, self._summarize, self._rules = repository, summarize, rules
         self.objects = Objects(repository)
         self.writer = Writer(repository, self.objects)
         self._opened_index: Index | None = None
@@ -92,6 +100,7 @@ class Store:
         with self.lock(), self._in_use:
             index, tip = self._begin("BEGIN IMMEDIATE")
             transaction = Transaction(self.repository, index, self.objects, tip)
+            transaction.is_dry_run = dry_run
             try:
                 yield transaction
                 if dry_run:
@@ -150,7 +159,7 @@ class Store:
             self._in_use.release()
 
     @property
-    def _index(self) -> Index:
+    def index(self) -> Index:
         if self._opened_index is None:
             folder = os.path.join(self.repository.home, "index")
             self._opened_index = Index(folder, in_memory=bool(_inherited_indexes))
@@ -158,12 +167,10 @@ class Store:
 
     def _begin(self, statement: str) -> tuple[Index, str]:
         """Open an SQLite transaction in which the index holds the store's tip."""
-        if self._opened_index and self._opened_index.was_replaced():
-            self._opened_index.db.close()
-            self._opened_index = None
+        self._drop_replaced_index()
         tip = self.tip()
-        index = self._index
         while True:
+            index = self.index
             index.db.execute(statement)
             indexed = index.tip()
             # If it is ahead of the tip that we read, a writer has published since.
@@ -173,44 +180,110 @@ class Store:
             # A writer that holds the index is about to bring it up to date itself.
             if index.try_begin_writing():
                 try:
-                    self._catch_up(index)
+                    self._catch_up(index, self.objects.resolve(STORE_REF))
                     index.db.commit()
                 finally:
                     index.db.rollback()
             tip = self.tip()
+
+    def _drop_replaced_index(self) -> None:
+        if self._opened_index and self._opened_index.was_replaced():
+            self._opened_index.db.close()
+            self._opened_index = None
+
+    @property
+    def _is_mid_operation(self) -> bool:
+        return self._opened_index is not None and self._opened_index.db.in_transaction
 
     def tip(self) -> str:
         """The store's tip, after taking in whatever changed the notes ref behind our back."""
         published, tip = self.objects.resolve(NOTES_REF), self.objects.resolve(STORE_REF)
         if tip is None and published is None:
             raise self._no_store()
-        if tip is not None and published == tip:
+        if tip is not None and (published == tip or self._is_mid_operation):
             return tip
         if tip is not None and not self._holds_lock and published in self.objects.commit(tip)[1]:
             return tip  # A writer is between its two refs.
-        with self.lock(), _storage_faults():
-            return self._reconcile()
+        return self.receive(published or str(tip)).tip
 
-    def _reconcile(self) -> str:
-        while True:
-            published, tip = self.objects.resolve(NOTES_REF), self.objects.resolve(STORE_REF)
-            try:
-                if published is not None:
-                    tip = merge_into_store(self.repository, self.objects, self.writer, published)
-            except RefMoved:
-                continue
-            if tip is None:
-                raise self._no_store()
-            if tip != published:
-                self.writer.point(NOTES_REF, tip, published)
-            return tip
+    def merge(self, commit: str) -> str:
+        """Make the store the union of itself and a fetched tip, and return its new tip.
 
-    def _catch_up(self, index: Index) -> None:
-        old, tip = index.tip(), self.objects.resolve(STORE_REF)
+        That contains `commit`, unless `commit`'s history holds content that was purged.
+        """
+        return self.receive(commit).tip
+
+    def receive(self, commit: str) -> Received:
+        """As `merge`. Call it outside any snapshot or transaction."""
+        if self._is_mid_operation:
+            raise RuntimeError("the store cannot be merged inside a read, batch() or dry_run()")
+        if not self.objects.has_commit(commit):
+            raise Refusal(
+                "not_a_store",
+                f"{commit} is not a commit, so it is no copy of the store",
+                f"Delete the {NOTES_REF} that points at it; the next push restores it.",
+            )
+        with self.lock(), _storage_faults(), contextlib.ExitStack() as stack:
+            if self._in_use.acquire(blocking=False):  # Or this thread holds it already.
+                stack.callback(self._in_use.release)
+            for _ in range(_MERGE_ATTEMPTS):
+                try:
+                    return self._reconcile(commit)
+                except RefMoved:
+                    continue
+                except (IndexDamaged, sqlite3.DatabaseError):
+                    self.discard_index()
+        raise interrupted()
+
+    def has_new_tombstones(self, facts: Facts) -> bool:
+        return bool(
+            set(Tombstones(facts, self._rules).ids)
+            - set(PurgeLedger(self.repository).applied.read())
+        )
+
+    def _reconcile(self, commit: str) -> Received:
+        published, tip = self.objects.resolve(NOTES_REF), self.objects.resolve(STORE_REF)
+        if published is not None and published not in (tip, commit):
+            self._unite(published)
+        merged = self._unite(commit)
+        if merged.tip != published:
+            self.writer.point(NOTES_REF, merged.tip, published)
+        if PurgeLedger(self.repository).unshredded.read():
+            from rltrack.store.shredding import finish_purges
+
+            self.writer.close()
+            self.discard_index()
+            finish_purges(self.repository, merged.tip)
+        return merged
+
+    def _unite(self, theirs: str) -> Received:
+        """The incoming notes are indexed first: one may be a tombstone, or the approval of one."""
+        from rltrack.store.union import Union
+
+        known = self.objects.resolve(STORE_REF)
+        if known is None and not self.writer.point(STORE_REF, theirs, None):
+            raise RefMoved(STORE_REF)
+        ours = known or theirs
+        union = Union(self.repository, self.objects, self.writer, ours, theirs)
+        self._drop_replaced_index()
+        index = self.index
+        index.db.execute("BEGIN IMMEDIATE")
+        try:
+            caught_up = self._catch_up(index, ours)
+            tip = union.publish(self._take_in(index, union.incoming, ours), index, self._rules)
+            if union.only_adds:
+                index.set_tip(tip)
+                index.db.commit()
+        finally:
+            index.db.rollback()
+        return Received(tip, len(union.incoming) if known else caught_up)
+
+    def _catch_up(self, index: Index, tip: str | None) -> int:
+        """Return how many notes it took in."""
         if tip is None:
             raise self._no_store()
-        if old == tip:
-            return
+        if (old := index.tip()) == tip:
+            return 0
         try:
             added, removed = diff_notes(self.objects, old, tip)
         except GitError:
@@ -221,22 +294,27 @@ class Store:
             index.clear()
             if old is not None:
                 added = diff_notes(self.objects, None, tip)[0]
+        self._take_in(index, sorted(added), tip)
+        index.set_tip(tip, is_new=is_new)
+        return len(added)
+
+    def _take_in(self, index: Index, added: list[Note], tip: str) -> Facts:
         facts = Facts(index, self.objects, tip)
         known = set(facts.quarantined())
         touched: set[str] = set()
         with progress("Indexing the store", len(added), shown_from=5000) as advance:
-            for note in sorted(added):
+            for note in added:
                 touched |= take_in(index, self.repository, self.objects, note)
                 advance(1)
             self._write_summaries(facts, touched)
-        index.set_tip(tip, is_new=is_new)
         if new := sorted(set(facts.quarantined()) - known):
             more = f" (and {len(new) - 1} more: see `rltrack status`)" if len(new) > 1 else ""
             notify(f"quarantined note {new[0].note}: {new[0].cause}{more}")
+        return facts
 
     def _write_summaries(self, facts: Facts, ids: set[str]) -> None:
         for record, summary in self._summarize(facts, ids):
-            self._index.add_summary(record, summary)
+            self.index.add_summary(record, summary)
 
     def _no_store(self) -> Refusal:
         if os.path.exists(os.path.join(self.repository.root, SETTINGS_FILE)):
@@ -248,6 +326,14 @@ class Store:
         return BadInput(
             "not_initialized", "this repository has no rltrack store yet", "Run `rltrack init`."
         )
+
+
+def interrupted() -> TryAgain:
+    return TryAgain(
+        "store_changed",
+        "the store or its index was changed from outside while this ran; nothing was written",
+        "Try again.",
+    )
 
 
 def _close_idle_indexes() -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rltrack.records.record import Record, content_id, decode_record
+from rltrack.records.record import Record, content_id, decode_record, short
+from rltrack.records.refusals import Refusal
 from rltrack.store.facts import Facts
 from rltrack.store.git import Repository
 from rltrack.store.index import Index
@@ -17,6 +18,7 @@ class Transaction(Facts):
     def __init__(self, repository: Repository, index: Index, objects: Objects, tip: str) -> None:
         super().__init__(index, objects, tip)
         self._repository = repository
+        self.is_dry_run = False
         self.blobs: dict[str, bytes] = {}
         self.touched: set[str] = set()  # The records whose summaries are out of date.
         self.after_commit: list[Callable[[], object]] = []
@@ -24,6 +26,12 @@ class Transaction(Facts):
 
     def add_record(self, data: bytes) -> Record:
         record, blob = decode_record(data), self._repository.blob_id(data)
+        if not record.event and self.about(record.id, "purge"):
+            raise Refusal(
+                "was_purged",
+                f"{short(record.id)} was purged, and exactly this content cannot come back",
+                "Take the secret out of it, or give it another version.",
+            )
         self._index.add_record(record, blob, data)
         self.blobs[blob] = data
         self.touched.update((record.id, *record.targets("about")))

@@ -5,60 +5,133 @@ from __future__ import annotations
 import os
 
 from rltrack.records.documents import parse_document
-from rltrack.records.refusals import TryAgain
+from rltrack.records.refusals import Refusal, TryAgain
 from rltrack.records.scrub import scrub
-from rltrack.store.git import Repository
-from rltrack.store.notes import NOTES_REF
+from rltrack.store.git import NO_HOOKS, Repository, contains
+from rltrack.store.notes import NOTES_REF, TRACKING_REFS, tracking_ref
+from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.store import SETTINGS_FILE
 
-_NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_FETCH = (
+    *(*NO_HOOKS, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"),
+    *("--no-filter", "--recurse-submodules=no"),
+)
+_FETCH_ATTEMPTS = 5
+_RACES = (b"cannot lock ref", b"failed to update ref", b"incorrect old value", b"already exists")
 
 
-def store_remote(repository: Repository) -> str | None:
-    """The name of the remote that holds the store, if this clone has such a remote."""
+def remote_name(repository: Repository) -> str:
+    """This clone's choice, or else the project's. Only ever a name, never an address."""
     name = repository.config.get("rltrack.remote")
     path = os.path.join(repository.root, SETTINGS_FILE)
     if name is None and os.path.isfile(path):
         with open(path, "rb") as file:
             name = str(parse_document(file.read(1 << 16), SETTINGS_FILE).get("remote", "origin"))
-    name = name or "origin"
+    return name or "origin"
+
+
+def store_remote(repository: Repository) -> str | None:
+    """The name of the remote that holds the store, if this clone has such a remote."""
+    repository.forget_config()  # A long-lived tracker may have been opened before it was added.
+    name = remote_name(repository)
     return name if f"remote.{name}.url" in repository.config else None
 
 
-def tracking_ref(remote: str) -> str:
-    return f"refs/rltrack/remotes/{remote}/rltrack"
+def fetch_refspec(remote: str) -> str:
+    """Without the glob, fetching from a remote that has no store yet would be an error."""
+    return f"+{NOTES_REF}*:{tracking_ref(remote)}*"
+
+
+def has_refspec(repository: Repository, remote: str) -> bool:
+    listed = repository.git("config", "--get-all", f"remote.{remote}.fetch", check=False).stdout
+    return fetch_refspec(remote) in listed.decode(errors="replace").splitlines()
+
+
+def add_refspec(repository: Repository, remote: str) -> bool:
+    """Make plain `git fetch` bring the store along. False if it already does."""
+    if has_refspec(repository, remote):
+        return False
+    repository.git("config", "--local", "--add", f"remote.{remote}.fetch", fetch_refspec(remote))
+    return True
+
+
+def remove_refspecs(repository: Repository, *, keep: str | None = None) -> bool:
+    """Those of every remote, but for the right one of `keep`. False if there were none."""
+    asked = ("config", "--local", "--get-regexp", r"^remote\..*\.fetch$", f":{TRACKING_REFS}")
+    listed = repository.git(*asked, check=False).stdout.decode(errors="replace").splitlines()
+    stray = set(listed) - {f"remote.{keep}.fetch {fetch_refspec(keep or '')}"}
+    for key, _, value in (entry.rpartition(" ") for entry in stray):
+        repository.git("config", "--local", "--fixed-value", "--unset-all", key, value)
+    return bool(stray)
 
 
 def fetch_store(repository: Repository, remote: str) -> str | None:
     """The remote's tip, or None if it has no store. It merges nothing."""
-    tracking = tracking_ref(remote)
-    options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc")
-    refspec = f"+{NOTES_REF}*:{tracking}*"  # Without the glob, a missing ref is an error.
-    fetched = repository.git(*_NO_HOOKS, "fetch", *options, "--", remote, refspec, check=False)
+    command = (*_FETCH, "--prune", "--refmap=", "--", remote, fetch_refspec(remote))
+    for _ in range(_FETCH_ATTEMPTS):
+        fetched = repository.git(*command, check=False)
+        if not _lost_a_race(fetched.stderr):  # With another fetch in this clone.
+            break
     if fetched.returncode:
         raise _unreachable(remote, fetched.stderr)
-    return (
-        repository.git("rev-parse", "-q", "--verify", tracking, check=False).stdout.decode().strip()
-        or None
-    )
+    PurgeLedger(repository).replacement.write([])
+    found = repository.git("rev-parse", "-q", "--verify", tracking_ref(remote), check=False)
+    return found.stdout.decode().strip() or None
+
+
+def fetch_missing(repository: Repository, remote: str, commit: str, known: str | None) -> bool:
+    """A partial clone's filter leaves notes behind, which git would then fetch one at a time."""
+    if f"remote.{remote}.promisor" not in repository.config:
+        return False
+    listing = ("rev-list", "--objects", "--quiet", "--missing=print", commit)
+    missing = repository.git(*listing, *([f"^{known}"] if known else []), "--").stdout
+    if missing:
+        command = ("-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--stdin", "--", remote)
+        fetched = repository.git(*command, stdin=missing.replace(b"?", b""), check=False)
+        if fetched.returncode:
+            raise _unreachable(remote, fetched.stderr)
+    return bool(missing)
 
 
 def push_store(repository: Repository, remote: str, commit: str) -> bool:
-    """Push without force. False if the remote has moved on, and must be fetched first."""
-    options = ("--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+    """False if the remote has moved on, and must be fetched first.
+
+    It never forces, except to replace the very history that a merge took purged content out of.
+    """
+    options = ["--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"]
+    replacement = PurgeLedger(repository).replacement
+    if (tips := replacement.read()) and contains(repository, commit, tips[1]):
+        options.append(f"--force-with-lease={NOTES_REF}:{tips[0]}")
+    settings = (*NO_HOOKS, "-c", f"remote.{remote}.mirror=false")
     refspec = f"{commit}:{NOTES_REF}"
-    pushed = repository.git(*_NO_HOOKS, "push", *options, "--", remote, refspec, check=False)
-    said = pushed.stdout + pushed.stderr
-    races = (b"[rejected]", b"cannot lock ref", b"failed to update ref", b"incorrect old value")
-    if pushed.returncode and not any(race in said for race in races):
-        raise _unreachable(remote, said)
-    return pushed.returncode == 0
+    pushed = repository.git(*settings, "push", *options, "--", remote, refspec, check=False)
+    said = pushed.stderr + pushed.stdout
+    if pushed.returncode == 0:
+        replacement.write([])
+        repository.git(*NO_HOOKS, "update-ref", tracking_ref(remote), commit, check=False)
+        return True
+    if b"[rejected]" in said or _lost_a_race(said):
+        return False
+    if b"[remote rejected]" in said:
+        raise Refusal(
+            "push_refused",
+            f"{remote} refused the store: {_brief(said)}",
+            f"Ask whoever runs the remote to allow pushes to {NOTES_REF}.",
+        )
+    raise _unreachable(remote, said)
+
+
+def _lost_a_race(said: bytes) -> bool:
+    return any(sign in said for sign in _RACES)
+
+
+def _brief(said: bytes) -> str:
+    return str(scrub(" ".join(said.decode(errors="replace").split())))[:300]
 
 
 def _unreachable(remote: str, said: bytes) -> TryAgain:
-    cause = scrub(" ".join(said.decode(errors="replace").split()))[:300]
     return TryAgain(
         "remote_unreachable",
-        f"cannot exchange the store with {remote}: {cause}",
+        f"cannot exchange the store with {remote}: {_brief(said)}",
         "Check the connection and your access, then try again.",
     )

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import IO, cast
 
-from rltrack.store.git import Repository, git_failed, spawn_git
+from rltrack.store.git import NO_HOOKS, Repository, git_failed, spawn_git
 from rltrack.store.notes import Note, note_path
 from rltrack.store.objects import Objects
 from rltrack.store.packs import DURABLE, pack_list_path, release_newest_pack
@@ -19,7 +19,7 @@ from rltrack.system import sync_folder
 
 _SETTINGS = (
     *DURABLE,
-    *("-c", "core.hooksPath=/dev/null"),
+    *NO_HOOKS,
     *("-c", "core.logAllRefUpdates=false"),
     *("-c", "fastimport.unpackLimit=0"),
 )

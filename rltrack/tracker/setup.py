@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from rltrack.records.documents import parse_document
-from rltrack.records.refusals import Refusal
+from rltrack.records.notices import notify
+from rltrack.records.refusals import Refusal, TryAgain
+from rltrack.store.git import Repository
 from rltrack.store.notes import NOTES_REF
 from rltrack.store.store import SETTINGS_FILE
+from rltrack.store.transport import fetch_store, remote_name, store_remote
 from rltrack.system import replace_file
-from rltrack.tracker.files import read_document_bytes
+from rltrack.tracker.hook_setup import install_hooks, uninstall_hooks, wants_hooks
 from rltrack.tracker.results import Written
+from rltrack.tracker.sharing import receive
+from rltrack.tracker.snapshot_refs import snapshots_shared
 from rltrack.tracker.workspace import Workspace
 
 _SETTINGS = f"""\
@@ -26,37 +30,59 @@ class Initialized(Written):
 
     root: str
     fetched: bool
+    remote: str  # The one remote that a push publishes it to.
+    hooks: bool
+    snapshots_shared: bool
 
 
-def init(workspace: Workspace, *, empty: bool = False) -> Initialized:
+def init(workspace: Workspace, *, empty: bool = False, hooks: bool = True) -> Initialized:
     """Create the store and `rltrack.toml`; in a fresh clone, fetch the project's store instead.
 
-    `empty` starts afresh there, as a fork must.
+    `empty` starts afresh there, as a fork must. With `hooks`, `git push` publishes the store.
     """
     repository, store = workspace.repository, workspace.store
-    path = os.path.join(repository.root, SETTINGS_FILE)
+    has_settings = os.path.exists(os.path.join(repository.root, SETTINGS_FILE))
+    remote = remote_name(repository)
+    is_clone = has_settings and not store.exists() and not empty
+    if is_clone:
+        _fetch(workspace, remote)
     with store.lock():
-        is_clone = os.path.exists(path) and not store.exists() and not empty
-        if is_clone:
-            settings = parse_document(read_document_bytes(path), SETTINGS_FILE)
-            _fetch(workspace, str(settings.get("remote", "origin")))
         created = store.create()
-        if not os.path.exists(path):
-            replace_file(path, _SETTINGS.encode())
+        if not has_settings:
+            write_settings(repository)
     workspace.read(lambda view: None)  # Builds the index now, not in the first real command.
-    return Initialized(NOTES_REF, created, repository.root, is_clone)
+    if not hooks:
+        uninstall_hooks(workspace)
+    has_hooks = wants_hooks(repository) and _try_hooks(workspace)
+    is_shared = snapshots_shared(repository)
+    return Initialized(NOTES_REF, created, repository.root, is_clone, remote, has_hooks, is_shared)
 
 
-def _fetch(workspace: Workspace, remote: str) -> None:
-    repository, cause = workspace.repository, f"there is no remote named {remote!r}"
-    if f"remote.{remote}.url" in repository.config:  # Never an address out of a tracked file.
-        fetched = repository.git("fetch", "--", remote, f"{NOTES_REF}:{NOTES_REF}", check=False)
-        if fetched.returncode == 0:
+def write_settings(repository: Repository) -> None:
+    replace_file(os.path.join(repository.root, SETTINGS_FILE), _SETTINGS.encode())
+
+
+def _try_hooks(workspace: Workspace) -> bool:
+    """The store is of use without them."""
+    try:
+        return install_hooks(workspace).installed
+    except Refusal as refusal:
+        notify(f"the hooks are not installed: {refusal.message}. {refusal.hint}")
+        return False
+
+
+def _fetch(workspace: Workspace, name: str) -> None:
+    remote, failure = store_remote(workspace.repository), Refusal
+    cause = f"{name} has none" if remote else f"there is no remote named {name!r}"
+    hint = "Ask for `rltrack sync` from a clone that has it"
+    try:
+        if remote and (theirs := fetch_store(workspace.repository, remote)):
+            receive(workspace, remote, theirs)
             return
-        cause = fetched.stderr.decode(errors="replace").strip().partition("\n")[0]
-    raise Refusal(
+    except TryAgain as refusal:
+        failure, cause, hint = TryAgain, refusal.message, refusal.hint.removesuffix(".")
+    raise failure(
         "store_not_fetched",
         f"{SETTINGS_FILE} says that this project has a store, but it cannot be fetched: {cause}",
-        f"Ask for `git push {remote} {NOTES_REF}` from a clone that has it, or start afresh with"
-        " `rltrack init --empty`.",
+        f"{hint}; or start afresh with `rltrack init --empty`.",
     )

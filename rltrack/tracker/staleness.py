@@ -11,11 +11,13 @@ from rltrack.graph.provenance import Paths, Provenance
 from rltrack.records.record import kind_of
 from rltrack.records.refusals import Refusal
 from rltrack.rules.staleness import State
+from rltrack.tracker.audit import Conflict, conflicts
 from rltrack.tracker.labels import label_of, labels, name_of, names, version_of
 from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.references import Reference, candidates, repository_paths, resolve
 from rltrack.tracker.results import Fields, as_json
 from rltrack.tracker.standing import Standing, causes, marks
+from rltrack.tracker.unpushed import Unpushed, unpushed
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
@@ -54,6 +56,8 @@ class Status:
     unverifiable: list[Changed]
     counts: Fields  # Of the results in each state other than current.
     quarantined: list[Fields]
+    conflicts: list[Conflict]
+    unpushed: Unpushed | None
     labels: dict[str, str]
 
 
@@ -137,7 +141,8 @@ def status(view: View, *, check: bool = False) -> Status:
     if found["stale"]:
         graph = Provenance(view.facts, found["stale"], "downstream")
         # What is retracted, or rests on something that is, has been dealt with.
-        results = [i for i in graph.reached if i not in versions and marked.get(i) != "retracted"]
+        dealt_with = versions | found["retracted"]
+        results = [i for i in graph.reached if i not in dealt_with and marked.get(i) != "retracted"]
         stale, in_use = (
             _affected(view, graph.reached, results),
             set(graph.paths(results, "upstream")),
@@ -150,6 +155,8 @@ def status(view: View, *, check: bool = False) -> Status:
         _described(view, found["unverifiable"]),
         Fields({state: counts[state] for state in found}),
         [Fields(note._asdict()) for note in view.facts.quarantined()],
+        conflicts(view),
+        unpushed(view),
         labels(view.facts, {step for result in stale for step in result.path}),
     )
     if check and stale:

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
-from rltrack.records.refusals import Refusal, TryAgain
+from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
 from rltrack.store.index import IndexDamaged
-from rltrack.store.store import Store
+from rltrack.store.store import Store, interrupted
 from rltrack.store.transaction import Transaction
 from rltrack.store.writer import RefMoved
+from rltrack.tracker.purge_rules import PURGE_RULES
 from rltrack.tracker.run_state import summarize_runs
 from rltrack.tracker.spools import SpoolSealed, list_spools
 from rltrack.tracker.view import View
@@ -31,7 +32,7 @@ class _Session:
 
     def __init__(self, repository: Repository) -> None:
         self.pid = os.getpid()
-        self.store = Store(repository, summarize_runs)
+        self.store = Store(repository, summarize_runs, PURGE_RULES)
         self.transaction: Transaction | None = None
         self.reading: View | None = None
         weakref.finalize(self, self.store.close)
@@ -59,9 +60,13 @@ class Workspace:
 
     def dry_run(self) -> AbstractContextManager[None]:
         """Give the block's writes their verdicts, and write nothing."""
-        if self._session.transaction is not None:
-            raise RuntimeError("dry_run() cannot be used inside batch() or dry_run()")
+        self.require_no_transaction("dry_run")
         return self._block(dry_run=True)
+
+    def require_no_transaction(self, operation: str) -> None:
+        """For what reaches past the store, and so could not be taken back with it."""
+        if self._session.transaction is not None:
+            raise RuntimeError(f"{operation}() cannot be used inside batch() or dry_run()")
 
     def read(self, operation: Callable[[View], Result]) -> Result:
         session = self._session
@@ -106,7 +111,7 @@ class Workspace:
             if isinstance(error, sqlite3.DatabaseError) and not _raised_by_the_store(error):
                 raise
             self._prepare_retry(error)
-            raise _interrupted() from None
+            raise interrupted() from None
 
     @contextmanager
     def _transaction(self, *, dry_run: bool, recover: bool) -> Iterator[Transaction]:
@@ -132,7 +137,7 @@ class Workspace:
                 return attempt()
             except (RefMoved, SpoolSealed, IndexDamaged, sqlite3.DatabaseError) as error:
                 self._prepare_retry(error)
-        raise _interrupted()
+        raise interrupted()
 
     def _prepare_retry(self, error: Exception) -> None:
         if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
@@ -158,14 +163,6 @@ def _raised_by_the_store(error: BaseException) -> bool:
 
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     return str(frame.f_globals["__name__"]).startswith("rltrack.")
-
-
-def _interrupted() -> TryAgain:
-    return TryAgain(
-        "store_changed",
-        "the store or its index was changed from outside while this ran; nothing was written",
-        "Try again.",
-    )
 
 
 def reads(

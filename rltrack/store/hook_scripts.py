@@ -1,0 +1,90 @@
+"""The text of our hooks. They are shell, so that a commit never waits for Python to start."""
+
+from __future__ import annotations
+
+import shlex
+
+OPENING = "#!/bin/sh\n# Written by rltrack. `rltrack hooks uninstall` puts back what was here.\n"
+CLOSING = "# End of rltrack's hook.\n"
+
+_FIND = """\
+rltrack_run() {{
+	rltrack_command={command}
+	[ -x "$rltrack_command" ] || rltrack_command=$(command -v rltrack) || {{
+		echo "rltrack: cannot find the rltrack command, so the store was not $1." >&2
+		echo "rltrack: install it again, then run: rltrack doctor && rltrack sync" >&2
+		return 0
+	}}
+	rltrack_verb=$1
+	shift
+	"$rltrack_command" "$@" >&2 && return 0
+	rltrack_status=$?
+	echo "rltrack: the store was not $rltrack_verb; \\`rltrack sync\\` tries again." >&2
+	[ "$rltrack_status" != 4 ]  # Only a refusal stops git; a broken rltrack must not.
+}}
+"""
+
+_PRE_PUSH = """\
+rltrack_hook() {
+	rltrack_refs=$(cat)
+	if [ -x "$rltrack_earlier" ]; then
+		{ [ -z "$rltrack_refs" ] || printf '%s\\n' "$rltrack_refs"; } |
+			"$rltrack_earlier" "$@" || return
+	fi
+	printf '%s\\n' "$rltrack_refs" | rltrack_run pushed hooks pre-push -- "$@" && return
+	echo "rltrack: to push without the store, use \\`git push --no-verify\\`." >&2
+	return 1
+}
+"""
+
+# `git pull REMOTE BRANCH` ignores our refspec, but shows itself when it sets ORIG_HEAD.
+_REFERENCE_TRANSACTION = """\
+rltrack_hook() {
+	if [ "$1" != committed ]; then
+		[ ! -x "$rltrack_earlier" ] || "$rltrack_earlier" "$@"
+		return
+	fi
+	if [ -x "$rltrack_earlier" ]; then
+		rltrack_refs=$(cat)
+		printf '%s\\n' "$rltrack_refs" | "$rltrack_earlier" "$@"
+		printf '%s\\n' "$rltrack_refs" | rltrack_filter
+	else
+		rltrack_filter
+	fi
+	return 0
+}
+rltrack_filter() {
+	while read -r _ rltrack_new rltrack_ref; do
+		case $rltrack_ref in
+		refs/rltrack/remotes/*/rltrack)
+			case $rltrack_new in *[!0]*) rltrack_run merged merge-driver --quiet </dev/null ;; esac
+			;;
+		ORIG_HEAD)
+			case $GIT_REFLOG_ACTION in pull | "pull "*)
+				grep -qs "'refs/notes/rltrack'" "$(git rev-parse --git-path FETCH_HEAD)" ||
+					rltrack_run fetched merge-driver --fetch --quiet </dev/null
+				;;
+			esac
+			;;
+		esac
+	done
+}
+"""
+
+_BODIES = {"pre-push": _PRE_PUSH, "reference-transaction": _REFERENCE_TRANSACTION}
+OUR_HOOKS = tuple(_BODIES)
+
+
+def hook_script(name: str, command: str, earlier: str) -> str:
+    """`earlier` is a shell word: the folder of the hook that runs before ours."""
+    return (
+        f"{OPENING}rltrack_earlier={earlier}/{name}\n"
+        f"{_FIND.format(command=shlex.quote(command))}{_BODIES[name]}"
+        # Another hook may be a link to this file, and wants only what used to be here.
+        f'case ${{0##*/}} in\n{name}*) rltrack_hook "$@" || exit ;;\n'
+        f'*) [ ! -x "$rltrack_earlier" ] || exec "$rltrack_earlier" "$@" ;;\nesac\n{CLOSING}'
+    )
+
+
+def forwarding_script(name: str, earlier: str) -> str:
+    return f'{OPENING}[ ! -x {earlier}/{name} ] || exec {earlier}/{name} "$@"\n{CLOSING}'

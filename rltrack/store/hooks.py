@@ -1,0 +1,204 @@
+"""Putting our hooks beside the user's own, which keep running and are never edited.
+
+In git's own hooks folder, a hook that is in our way moves to a folder next to it. A folder named
+by `core.hooksPath` may be tracked, or serve other repositories, so we leave it alone: git is sent
+to a folder of ours, where every hook passes on to the user's.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import sysconfig
+from pathlib import Path
+
+from rltrack.records.refusals import Refusal
+from rltrack.store.git import Repository
+from rltrack.store.hook_scripts import CLOSING, OPENING, OUR_HOOKS, forwarding_script, hook_script
+from rltrack.system import replace_file
+
+_EARLIER_FOLDER = "hooks.before-rltrack"
+_DETOUR_SETTINGS = "rltrack/hooks.config"
+_FORWARDED = (
+    *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit"),
+    *("prepare-commit-msg", "commit-msg", "post-commit", "pre-rebase", "post-checkout"),
+    *("post-merge", "pre-receive", "update", "post-receive", "post-update", "pre-auto-gc"),
+    *("post-rewrite", "sendemail-validate", "post-index-change", "p4-changelist"),
+    *("p4-prepare-changelist", "p4-post-changelist", "p4-pre-submit"),
+)
+# Git changes what it does when one of these merely exists.
+_FORWARDED_IF_PRESENT = ("push-to-checkout", "proc-receive")
+
+
+class Hooks:
+    """Change them only under the store's lock."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._own = Path(repository.common_dir, "hooks")
+        self._earlier = Path(repository.common_dir, _EARLIER_FOLDER)
+        self._detour = Path(repository.home, "hooks")
+
+    def folder(self) -> Path:
+        """Where git looks for hooks now."""
+        asked = ("rev-parse", "--path-format=absolute", "--git-path", "hooks")
+        return Path(os.fsdecode(self._repository.git(*asked).stdout).removesuffix("\n"))
+
+    def are_active(self) -> bool:
+        folder = self.folder()
+        found = [_ours(folder, name) for name in OUR_HOOKS]
+        return all(path and os.access(path, os.X_OK) for path in found)
+
+    def are_current(self) -> bool:
+        """Active, and as `install` would write them now."""
+        return self.are_active() and all(
+            _text(path).startswith(script) for path, script in self._scripts().items()
+        )
+
+    def install(self) -> bool:
+        """False if there was nothing to do."""
+        if self.are_current():
+            return False
+        scripts = self._scripts()
+        if self._users_folder() is None:
+            self._remove_detour()
+            for path in scripts:
+                self._move_aside(path)
+        for path, script in scripts.items():
+            appended = _text(path).partition(CLOSING)[2]
+            replace_file(str(path), os.fsencode(script + appended))
+            path.chmod(0o755)
+        if self._users_folder() is not None:
+            self._add_detour()
+        return True
+
+    def uninstall(self) -> bool:
+        """False if there was nothing to do."""
+        placed = {name: path for name in OUR_HOOKS if (path := _ours(self._own, name))}
+        detoured = sorted(self._detour.glob("*"))
+        for path in [*placed.values(), *detoured]:
+            if not (_is_ours(path) and _text(path).endswith(CLOSING)):
+                raise Refusal(
+                    "hook_edited",
+                    f"{path} holds lines that rltrack did not write, and they would be lost",
+                    "Move them to a hook of your own, then run this again.",
+                )
+        for name, path in placed.items():
+            if self._holds_earlier(name):
+                os.replace(self._earlier / name, path)
+            else:
+                path.unlink()
+        for path in self._earlier.glob("*"):
+            if self._is_neighbour_link(path):
+                path.unlink()
+        with contextlib.suppress(OSError):
+            self._earlier.rmdir()
+        self._remove_detour()
+        return bool(placed or detoured)
+
+    def _scripts(self) -> dict[Path, str]:
+        command, theirs = _command(), self._users_folder()
+        if theirs is None:
+            earlier = f'"${{0%/*}}"/../{_EARLIER_FOLDER}'
+            return {
+                _ours(self._own, name) or self._own / name: hook_script(name, command, earlier)
+                for name in OUR_HOOKS
+            }
+        present = [
+            n for n in _FORWARDED_IF_PRESENT if Path(self._repository.root, theirs, n).exists()
+        ]
+        earlier = shlex.quote(theirs)
+        scripts = {name: forwarding_script(name, earlier) for name in (*_FORWARDED, *present)}
+        scripts |= {name: hook_script(name, command, earlier) for name in OUR_HOOKS}
+        return {self._detour / name: script for name, script in scripts.items()}
+
+    def _users_folder(self) -> str | None:
+        """As git would read it: a relative one starts at whichever worktree runs the hook."""
+        asked = ("config", "-z", "--show-origin", "--type=path", "--get-all", "core.hooksPath")
+        listed = os.fsdecode(self._repository.git(*asked, check=False).stdout).split("\0")
+        pairs = zip(listed[::2], listed[1::2], strict=False)
+        theirs = [value for origin, value in pairs if not origin.endswith(_DETOUR_SETTINGS)]
+        if theirs:
+            return theirs[-1] or os.devnull
+        return str(self._own) if self._own.is_symlink() else None  # It may lead anywhere too.
+
+    def _move_aside(self, path: Path) -> None:
+        """The hook keeps its name, its depth and its neighbours, which scripts often rely on."""
+        if not os.path.lexists(path) or _is_ours(path):
+            return
+        self._earlier.mkdir(exist_ok=True)
+        kept = self._earlier / path.name
+        if self._holds_earlier(path.name):  # Another tool has since written over ours.
+            kept.rename(f"{kept}.{os.urandom(3).hex()}")
+        os.replace(path, kept)
+        for neighbour in os.listdir(self._own):
+            if neighbour not in OUR_HOOKS and not os.path.lexists(self._earlier / neighbour):
+                (self._earlier / neighbour).symlink_to(f"../hooks/{neighbour}")
+
+    def _holds_earlier(self, name: str) -> bool:
+        return os.path.lexists(self._earlier / name)
+
+    def _is_neighbour_link(self, path: Path) -> bool:
+        return path.is_symlink() and os.readlink(path) == f"../hooks/{path.name}"
+
+    def _add_detour(self) -> None:
+        """Tied to this git directory's path: in a moved or copied one, the user's setting holds."""
+        self._remove_includes()
+        git, common = self._repository.git, self._repository.common_dir
+        settings = os.path.join(common, _DETOUR_SETTINGS)
+        git("config", "--file", settings, "core.hooksPath", str(self._detour))
+        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", common)
+        for condition in (f"gitdir:{pattern}", f"gitdir:{pattern}/worktrees/"):
+            git("config", "--local", f"includeIf.{condition}.path", _DETOUR_SETTINGS)
+        if not self.are_active():
+            self._remove_detour()
+            raise Refusal(
+                "hooks_overridden",
+                "core.hooksPath is set for this worktree or command, above the clone's settings",
+                "Set it with `git config --local` instead, or share with `rltrack sync`.",
+            )
+
+    def _remove_detour(self) -> None:
+        self._remove_includes()
+        Path(self._repository.common_dir, _DETOUR_SETTINGS).unlink(missing_ok=True)
+        for path in filter(_is_ours, self._detour.glob("*")):
+            path.unlink()
+        with contextlib.suppress(OSError):
+            self._detour.rmdir()
+
+    def _remove_includes(self) -> None:
+        asked = ("--name-only", "--fixed-value", "--get-regexp", "^includeif", _DETOUR_SETTINGS)
+        listed = self._repository.git("config", "--local", *asked, check=False).stdout
+        for key in os.fsdecode(listed).splitlines():
+            self._repository.git("config", "--local", "--unset-all", key)
+
+
+def _command() -> str:
+    """In full, since editors and desktop clients run git outside the virtual environment."""
+    folder = sysconfig.get_path("scripts")
+    return os.path.abspath(
+        shutil.which("rltrack", path=folder) or shutil.which("rltrack") or f"{folder}/rltrack"
+    )
+
+
+def _ours(folder: Path, name: str) -> Path | None:
+    """pre-commit's installer renames the hook that it finds, and goes on running it."""
+    hook, legacy = folder / name, folder / f"{name}.legacy"
+    if _is_ours(hook):
+        return hook
+    return legacy if _is_ours(legacy) and "pre-commit" in _text(hook) else None
+
+
+def _is_ours(path: Path) -> bool:
+    return not path.is_symlink() and _text(path).startswith(OPENING)
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return os.fsdecode(file.read(1 << 20))
+    except OSError:
+        return ""

@@ -1,0 +1,172 @@
+import pytest
+from project import GRID, Project, refused
+from team import NOTES, Team, add_note, holds, log, run_names
+
+from rltrack.records.models.purges import Purge
+from rltrack.store import shredding, union
+
+SECRET = "plum-orchard-passphrase"  # Of no shape that scrubbing could know.
+
+
+def leak(project):
+    project.write("leaky.pt", "weights")
+    with project.tracker.start_run("leaky", env="grid", config={"remark": SECRET}) as run:
+        run.log({SECRET: 1.0}, step=0)
+        run.checkpoint("leaky.pt", step=0)
+    return run.id
+
+
+@pytest.fixture
+def team(tmp_path):
+    team = Team(tmp_path)
+    leak(team.first)
+    team.first.train("kept", 0.9)
+    team.first.tracker.sync()
+    return team
+
+
+@pytest.mark.parametrize("packing", [(), ("gc", "-q"), ("repack", "-adq", "--write-midx")])
+def test_a_purge_leaves_no_copy_in_this_clone(project, packing):
+    leak(project)
+    project.train("kept", 0.9)
+    dangling = project.git("hash-object", "-w", "--stdin", stdin=b"a dropped stash")
+    if packing:
+        project.git(*packing)
+    assert holds(project, SECRET)
+    assert "other clones" in project.text("purge", "leaky")
+    assert not holds(project, SECRET)
+    assert run_names(project) == ["kept"]
+    assert project.git("cat-file", "blob", dangling) == "a dropped stash"
+    assert project.tracker.verify().problems == []
+    project.git("fsck", "--strict")
+    project.git("gc", "-q")
+    project.train("leaky")
+
+
+@pytest.mark.heavy
+def test_a_purged_run_does_not_come_back_from_an_old_clone(team):
+    first, old = team.first, team.clone("old")
+    old.tracker.create_run("theirs", env="grid")
+    with old.tracker.start_run(resume="leaky") as run:
+        run.log({SECRET: 2.0}, step=1)
+    assert any("origin" in place for place in first.tracker.purge("leaky").remaining)
+    assert first.tracker.status().unpushed.purge
+    first.git("push")
+    old.git("push")
+    first.git("pull")
+    team.remote.git("gc", "-q", "--prune=now")
+    for clone in (first, old, team.clone("fresh")):
+        assert run_names(clone) == ["kept", "theirs"]
+        assert not holds(clone, SECRET)
+        assert clone.tracker.status().unpushed is None
+    assert not holds(team.remote, SECRET)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("how", ["force", "notes merge"])
+def test_content_that_stock_git_put_back_is_taken_out_again(team, how):
+    first, old = team.first, team.clone("old")
+    old.tracker.create_run("theirs", env="grid")
+    old.tracker.uninstall_hooks()
+    first.tracker.purge("leaky")
+    first.tracker.sync()
+    if how == "notes merge":
+        old.git("fetch", "origin", f"{NOTES}:refs/notes/fetched")
+        old.git("notes", f"--ref={NOTES}", "merge", "-s", "union", "refs/notes/fetched")
+    old.git("push", "--force", "origin", NOTES)
+    first.git("fetch")
+    assert not holds(first, SECRET)
+    first.tracker.sync()
+    fresh = team.clone("fresh")
+    assert run_names(fresh) == ["kept", "theirs"]
+    assert not holds(fresh, SECRET)
+
+
+def test_replacing_the_remotes_history_loses_nothing_pushed_meanwhile(team):
+    first, other = team.first, team.clone("other")
+    first.tracker.purge("leaky")
+    other.tracker.create_run("meanwhile", env="grid")
+    other.tracker.sync()
+    first.tracker.pre_push("origin", team.url, "")
+    assert run_names(team.clone("fresh")) == ["kept", "meanwhile"]
+
+
+def test_scores_and_parts_of_a_run_are_not_purged_alone(project):
+    project.train("a", 0.1)
+    for kind in ("eval", "finish"):
+        (row,) = (row for row in project.tracker.history() if row.kind == kind)
+        assert project.error("purge", row.id, status=4)["code"] == "cannot_purge"
+
+
+def test_a_tombstone_cannot_erase_a_score_a_retraction_or_exposure(project):
+    project.train("a", 0.1)
+    project.tracker.retract("a", reason="Wrong.")
+    tracker = project.tracker
+    ids = [row.id for row in tracker.history() if row.kind in ("eval", "retraction", "save")]
+
+    def forge(view):
+        notes = sorted(tracker.store.index.blobs_of(ids))
+        view.add(Purge(reason="Forged.", notes=notes))
+
+    tracker.write(forge)
+    tracker.gc()
+    assert [tracker.show(each).id for each in ids] == ids
+
+
+def test_a_live_run_is_not_purged(project):
+    with project.tracker.start_run("live", env="grid") as run:
+        run.log({"loss": 1.0}, step=0)
+        with refused("run_is_live"):
+            project.tracker.purge("live")
+
+
+def test_a_dry_run_erases_nothing(project):
+    leak(project)
+    before = project.tip()
+    assert project.data("purge", "leaky", "--dry-run")["notes"] >= 3
+    assert (project.tip(), run_names(project)) == (before, ["leaky"])
+
+
+def test_a_purged_environment_cannot_be_registered_again(project):
+    project.write("envs/bad.json", GRID | {"name": "bad", "task_suite": [SECRET]})
+    project.tracker.register_environment("envs/bad.json")
+    project.tracker.purge("bad")
+    with refused("was_purged"):
+        project.tracker.register_environment("envs/bad.json")
+    assert not holds(project, SECRET)
+
+
+def test_a_quarantined_note_can_be_purged(project):
+    note = add_note(project, SECRET.encode())
+    project.tracker.purge(note)
+    assert project.tracker.status().quarantined == []
+    assert not holds(project, SECRET)
+
+
+def test_a_copy_under_another_ref_is_named_and_goes_once_that_does(project):
+    leak(project)
+    project.git("update-ref", "refs/backup", NOTES)
+    assert any("this clone" in place for place in project.tracker.purge("leaky").remaining)
+    project.git("fsck", "--strict")
+    project.git("update-ref", "-d", "refs/backup")
+    project.tracker.gc()
+    assert not holds(project, SECRET)
+
+
+@pytest.mark.parametrize("step", [(union, "Union"), (shredding, "finish_purges")])
+def test_an_interrupted_purge_is_finished_before_anything_is_pushed(tmp_path, monkeypatch, step):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    team = Team(tmp_path)
+    team.first.tracker.create_run("leaky", env="grid")
+    log(team.first, "leaky", 0, 1.0, metric=SECRET)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(*step, interrupt)
+        team.first.tracker.purge("leaky")
+    later = Project(team.first.root)
+    faults = later.error("doctor", "--check", status=4)["details"]["faults"]
+    assert "purge_unfinished" in [fault["code"] for fault in faults]
+    later.tracker.pre_push("origin", team.url, "")
+    assert not holds(team.remote, SECRET)
+    assert not holds(later, SECRET)
