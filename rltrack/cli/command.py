@@ -31,16 +31,24 @@ def command(
     example: str,
     *,
     writes: bool = False,
+    signs: bool = False,
     needs_tracker: bool = True,
 ) -> Callable[[Callable[..., Result]], click.Command]:
-    """The function takes the tracker and its own arguments, and returns what the API returned."""
+    """The function takes the tracker and its own arguments, and returns what the API returned.
+
+    `writes` gives it `--dry-run`; `signs`, for what widens permission, gives it `--sign-with`.
+    """
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @functools.wraps(function)
-        def run(dry_run: bool = False, **arguments: Any) -> None:
+        def run(dry_run: bool = False, sign_with: str | None = None, **arguments: Any) -> None:
             progress_bar.set(draw_progress)
             trackers = [_tracker()] if needs_tracker else []
-            with trackers[0].dry_run() if dry_run else contextlib.nullcontext():
+            with contextlib.ExitStack() as stack:
+                if sign_with:
+                    stack.enter_context(trackers[0].signing(sign_with))
+                if dry_run:
+                    stack.enter_context(trackers[0].dry_run())
                 result = function(*trackers, **arguments)
             if wants_json():
                 from rltrack.tracker.results import as_json
@@ -56,6 +64,8 @@ def command(
         made = click.command(name, epilog=_example(example))(run)
         if writes:
             click.option("--dry-run", is_flag=True, help="Give the verdict; write nothing.")(made)
+        if signs:
+            _sign_option(made)
         json_option(made)
         if parent is not None:
             parent.add_command(made)
@@ -78,6 +88,12 @@ def _example(example: str) -> str:
     return f"\b\nExample: rltrack {example}"
 
 
+_sign_option = click.option(
+    "--sign-with",
+    type=click.Path(),
+    metavar="KEY",
+    help="An approver's SSH key, once there are approvers. By default, $RLTRACK_SIGNING_KEY.",
+)
 reason_option = click.option("--reason", required=True, help="Why; it is kept with the record.")
 offset_option = click.option(
     "--offset",

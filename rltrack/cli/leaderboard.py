@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rltrack.cli.command import command
-from rltrack.cli.text import arrows, line, paint, state, table, verdict
+from rltrack.cli.text import arrows, cell, line, paint, state, table, verdict
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
@@ -17,10 +17,16 @@ if TYPE_CHECKING:
 
 def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
     def cells(entry: Entry) -> tuple[Any, ...]:
-        maker = board.labels[entry.run] if entry.run else "-" if entry.environments else "external"
-        withdrawn = f" (+{len(entry.retracted)} retracted)" if entry.retracted else ""
-        name = board.labels[entry.checkpoint]
-        return name, maker, entry.score, verdict(entry.passed), f"{entry.attempts}{withdrawn}"
+        maker = board.labels.get(entry.run or entry.generation or "", "-")
+        maker = maker if entry.environments else "external"
+        attempts = str(entry.attempts)
+        if entry.retracted:
+            attempts += f" (+{len(entry.retracted)} retracted: {cell(entry.score_with_retracted)})"
+        return board.labels[entry.checkpoint], maker, entry.score, verdict(entry.passed), attempts
+
+    def caveats(entry: Entry) -> str:
+        unchecked = ["contamination not checked"] if entry.contamination == "not_checked" else []
+        return line(state(entry.state), *(paint(f", {each}", "yellow") for each in unchecked))
 
     headers = ("checkpoint", "run", "score", "passed", "attempts")
     trained_on = sorted({board.labels[env] for row in board.rows for env in row.environments})
@@ -29,10 +35,18 @@ def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
     notes += [f"trained on {', '.join(trained_on)}"] if trained_on else []
     yield line(paint(board.labels[board.benchmark], bold=True), f": {'; '.join(notes)}")
     if board.rows:
-        ranked = [(row.rank, *cells(row), state(row.state)) for row in board.rows]
-        yield from table(ranked, ("rank", *headers, "state"), indent="  ")
+        ranked = [(row.rank, *cells(row), row.evidence, caveats(row)) for row in board.rows]
+        yield from table(ranked, ("rank", *headers, "evidence", "state"), indent="  ")
     else:
-        yield "  No result stands here." if board.unranked else "  No results yet."
+        is_empty = not board.unranked and not board.contaminated
+        yield "  No results yet." if is_empty else "  No result stands here."
+    if board.contaminated:
+        yield "Contaminated, and not ranked"
+        leaks = [
+            (*cells(e), e.findings[0].count, arrows(e.findings[0].path, board.labels))
+            for e in board.contaminated
+        ]
+        yield from table(leaks, (*headers, "tasks", "through"), indent="  ")
     if board.unranked:
         yield "Not ranked"
         rows = [
@@ -43,7 +57,10 @@ def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
 
 @command(None, "leaderboard", _render_leaderboard, "leaderboard holdout --env grid")
 @click.argument("benchmark")
-@click.option("--env", help="Only checkpoints that were trained on this environment.")
-def leaderboard(tracker: Tracker, benchmark: str, env: str | None) -> Leaderboard:
+@click.option(
+    "--env", multiple=True, help="Only checkpoints that were trained on this environment."
+)
+@click.option("--exclude-contaminated", is_flag=True, help="List those apart, and rank the rest.")
+def leaderboard(tracker: Tracker, benchmark: str, **options: Any) -> Leaderboard:
     """Rank the checkpoints scored on BENCHMARK."""
-    return tracker.leaderboard(benchmark, env=env)
+    return tracker.leaderboard(benchmark, **options)

@@ -119,6 +119,7 @@ def _group(noun: str, summary: str, name: str) -> click.Group:
         _render_equated,
         f"{noun} equate {name} --reason 'comments only'",
         writes=True,
+        signs=True,
     )
     @click.argument("ref")
     @reason_option
@@ -127,7 +128,12 @@ def _group(noun: str, summary: str, name: str) -> click.Group:
         return tracker.equate(ref, reason=reason)
 
     @command(
-        verbs, "retire", _render_retired, f"{noun} retire {name} --reason 'replaced'", writes=True
+        verbs,
+        "retire",
+        _render_retired,
+        f"{noun} retire {name} --reason 'replaced'",
+        writes=True,
+        signs=True,
     )
     @click.argument("ref")
     @reason_option

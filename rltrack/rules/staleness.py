@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal
 
 State = Literal["current", "retired", "elsewhere", "unverifiable", "stale", "retracted"]
@@ -29,6 +29,10 @@ def version_state(
     if not was_here():
         return "elsewhere"
     return "retired" if retired else "stale"
+
+
+def worst_state(states: Collection[State]) -> State:
+    return next((state for state in reversed(WORSENING) if state in states), "current")
 
 
 def stands(state: State) -> bool:

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from rltrack.records.edges import Edge, about
-from rltrack.records.record import kind_of, short
+from rltrack.records.record import Record, kind_of, short
 from rltrack.records.refusals import Refusal
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Written
 from rltrack.tracker.retractions import is_retracted, open_retractions
+from rltrack.tracker.run_state import run_state
+from rltrack.tracker.trust import RUN_EVENTS, Trust
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import writes
 
 # Retracting one of these would hide where something came from, or undo a correction twice over.
 _INSTEAD = {
+    **dict.fromkeys(("task_index", "fingerprints"), "retract"),
     "declaration": "retract",
     "save": "retract",
     "retraction": "reinstate",
     "reinstatement": "retract",
+    "signature": "retract",
+    # Nor does anything refund a budget.
+    **dict.fromkeys(("approval", "spend"), "approval revoke"),
+    **dict.fromkeys(("amendment", "revocation"), "approval show"),
+    "move": "approval move",
 }
 
 
@@ -26,15 +34,42 @@ def retract(view: View, reference: Reference, *, reason: str) -> Written:
     from rltrack.records.models.corrections import Retraction
 
     body, subject = Retraction.checked({"reason": reason}), resolve(view, reference)
+    if kind_of(subject) == "leak":
+        raise Refusal(
+            "wrong_item_type",
+            "a declared leak cannot be retracted, since that would clean a lineage",
+            "Evaluate on a benchmark with other tasks.",
+        )
     if command := _INSTEAD.get(kind_of(subject)):
         raise Refusal(
             "wrong_item_type",
-            f"a {kind_of(subject)} cannot be retracted",
+            f"a record of kind {kind_of(subject)} cannot be retracted",
             f"Run `rltrack {command} {short(view.facts.get(subject).subject)}` instead.",
         )
     if known := open_retractions(view.facts, subject):
         return Written(known[-1].id, False)
+    _require_fork(view, view.facts.get(subject))
     return view.add(body, [about(subject)])
+
+
+def _require_fork(view: View, event: Record) -> None:
+    """A link of a chain is retracted only to settle a fork: nothing else rewrites the past."""
+    if event.kind in RUN_EVENTS:
+        sides, run = run_state(view.facts, event.subject).fork, short(event.subject)
+        instead = f"Continue the run with `rltrack run resume {run}`, or retract all of it."
+    elif event.kind == "approver":
+        trust = Trust(view.facts)
+        sides = [*trust.approvers.fork, *(trust.roots.keys() - {trust.pinned})]
+        instead = "Use `rltrack approver add` or `rltrack approver remove`."
+    else:
+        return
+    if event.id not in sides:
+        raise Refusal(
+            "not_a_fork",
+            f"{short(event.id)} can be retracted only if it is one side of a fork, and it is not",
+            instead,
+            {"id": event.id},
+        )
 
 
 @writes
@@ -44,6 +79,12 @@ def reinstate(view: View, reference: Reference, *, reason: str | None = None) ->
 
     body = Reinstatement.checked({"reason": reason})
     subject = resolve(view, reference, prefer=lambda found: is_retracted(view.facts, found))
+    if kind_of(subject) == "approver":
+        raise Refusal(
+            "wrong_item_type",
+            "a change of approvers cannot be reinstated",
+            "Make it again with `rltrack approver add` or `rltrack approver remove`.",
+        )
     retractions = open_retractions(view.facts, subject)
     if not retractions:
         raise Refusal(

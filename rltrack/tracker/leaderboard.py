@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from rltrack.records.record import Record, kind_of, short
 from rltrack.records.refusals import Refusal
-from rltrack.rules.ranking import mean_score, passes, shared_ranks
-from rltrack.rules.staleness import WORSENING, State, is_stale, stands
+from rltrack.rules.improvement import mean_of
+from rltrack.rules.ranking import passes, shared_ranks
+from rltrack.rules.staleness import State, is_stale, stands, worst_state
+from rltrack.tracker.ancestry import exposure_text
+from rltrack.tracker.contamination import Finding, Verdict, exposure_verdicts
 from rltrack.tracker.labels import label_of, labels
 from rltrack.tracker.references import Reference, resolve
+from rltrack.tracker.results import as_json
 from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.scores import results_on
 from rltrack.tracker.standing import Standing
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
@@ -28,7 +36,12 @@ class Entry:
     attempts: int
     results: list[str]
     retracted: list[str]  # Its results that were withdrawn, and are not in the mean.
+    score_with_retracted: float | None  # What the mean would be with them, if there are any.
+    evidence: str  # `measured` only if every attempt was.
+    generation: str | None
     environments: list[str]  # Empty for external weights, whose past we cannot know.
+    contamination: Verdict | None  # None on a benchmark that is not held out.
+    findings: list[Finding]
     state: State
     stale: bool
     path: list[str]  # From the cause of its state.
@@ -41,69 +54,128 @@ class Leaderboard:
     held_out: bool
     rows: list[Entry]
     unranked: list[Entry]  # Those that do not stand in this checkout.
+    contaminated: list[Entry]  # Listed apart on request.
     labels: dict[str, str]
 
 
 @reads
-def leaderboard(view: View, benchmark: Reference, *, env: Reference | None = None) -> Leaderboard:
+def leaderboard(
+    view: View,
+    benchmark: Reference,
+    *,
+    env: Reference | Iterable[Reference] | None = None,
+    exclude_contaminated: bool = False,
+) -> Leaderboard:
     """Rank checkpoints by their mean score. Rows that do not stand here are listed apart.
 
-    It refuses to rank across environment versions; `env` picks one.
+    It refuses to rank across environment versions, of which `env` picks one or a set. It refuses
+    contaminated rows too, unless `exclude_contaminated` lists them apart.
     """
     version = resolve(view, benchmark, "benchmark")
-    spec, alike = view.facts.get(version).body["spec"], view.checkout.equated(version)
-    held = (r for each in alike for r in view.facts.holding_edges_from(each, "measured"))
-    by_checkpoint: dict[str, list[Record]] = {}
-    for result in held:
-        if result.kind == "eval":
-            by_checkpoint.setdefault(str(result.source("measured", "checkpoint")), []).append(
-                result
-            )
-    standing = Standing(view, [*alike, *(r.id for rs in by_checkpoint.values() for r in rs)])
-    retracted, trained_on = all_retracted(view.facts), _LastEnvironments(view, standing)
-    entries = {}
-    for checkpoint, results in by_checkpoint.items():
-        if counted := [result for result in results if result.id not in retracted]:
-            worst = max((r.id for r in counted), key=lambda i: _severity(standing.state(i)))
-            score, state = mean_score([r.body["score"] for r in counted]), standing.state(worst)
-            runs = sorted({run for result in counted for run in result.sources("measured", "run")})
-            entries[checkpoint] = Entry(
-                None,
-                checkpoint,
-                next(iter(runs), None),
-                score,
-                passes(score, spec["pass_criteria"]),
-                len(counted),
-                [result.id for result in counted],
-                [result.id for result in results if result.id in retracted],
-                trained_on.of(checkpoint),
-                state,
-                is_stale(state),
-                standing.path(worst),
-            )
-    if env is not None:
-        wanted = trained_on.representative(resolve(view, env, "env"))
-        entries = {key: entry for key, entry in entries.items() if wanted in entry.environments}
+    spec, results = view.facts.get(version).body["spec"], results_on(view, version)
+    standing = Standing(view, [*view.checkout.equated(version), *(r.id for r in results)])
+    trained_on = _LastEnvironments(view, standing)
+    entries = _entries(view, results, spec, standing, trained_on)
+    given = [env] if isinstance(env, str | os.PathLike) else env or ()
+    if wanted := {trained_on.representative(resolve(view, each, "env")) for each in given}:
+        # One that trained on more than these counts only if none trained on just these.
+        among = {key: e for key, e in entries.items() if wanted <= set(e.environments)}
+        entries = {
+            key: e for key, e in among.items() if len(e.environments) == len(wanted)
+        } or among
     order = shared_ranks({key: entry.score for key, entry in entries.items()}, spec["direction"])
-    scores = {key: entries[key].score for key in order if stands(entries[key].state)}
-    _require_one_environment(view, [entries[key] for key in scores])
-    for key, rank in shared_ranks(scores, spec["direction"]).items():
+    ordered = [entries[key] for key in order]
+    if spec["held_out"]:
+        _check_contamination(view, version, ordered, may_exclude=exclude_contaminated)
+    standing_rows = [entry for entry in ordered if stands(entry.state)]
+    rows = [entry for entry in standing_rows if entry.contamination != "contaminated"]
+    _require_one_environment(view, rows)
+    for key, rank in shared_ranks({e.checkpoint: e.score for e in rows}, spec["direction"]).items():
         entries[key].rank = rank
-    named = {
-        i for e in entries.values() for i in (e.checkpoint, e.run, *e.environments, *e.path) if i
-    }
     return Leaderboard(
         version,
         spec["direction"],
         spec["held_out"],
-        [entries[key] for key in scores],
-        [entries[key] for key in order if key not in scores],
-        labels(view.facts, {version, *named}),
+        rows,
+        [entry for entry in ordered if not stands(entry.state)],
+        [entry for entry in standing_rows if entry.contamination == "contaminated"],
+        labels(view.facts, {version, *(i for entry in ordered for i in _mentioned(entry) if i)}),
     )
 
 
-def _severity(state: State) -> int:
-    return WORSENING.index(state) if state != "current" else -1
+def _mentioned(entry: Entry) -> list[str | None]:
+    leaks = (step for finding in entry.findings for step in finding.path)
+    return [entry.checkpoint, entry.run, entry.generation, *entry.environments, *entry.path, *leaks]
+
+
+def _entries(
+    view: View,
+    results: list[Record],
+    spec: Mapping[str, Any],
+    standing: Standing,
+    trained_on: _LastEnvironments,
+) -> dict[str, Entry]:
+    by_checkpoint: dict[str, list[Record]] = {}
+    for result in results:
+        by_checkpoint.setdefault(str(result.source("measured", "checkpoint")), []).append(result)
+    retracted, entries = all_retracted(view.facts), {}
+    generations = {
+        generation.source("weights"): generation.id
+        for generation in reversed(view.facts.of_kind("generation"))
+    }
+    for checkpoint, attempts in by_checkpoint.items():
+        if not (counted := [result for result in attempts if result.id not in retracted]):
+            continue
+        states = {standing.state(result.id): result.id for result in reversed(counted)}
+        score, state = mean_of(counted), worst_state(states)
+        runs = [run for result in counted for run in result.sources("measured", "run")]
+        runs = runs or [i for i in standing.provenance.inputs(checkpoint) if kind_of(i) == "run"]
+        is_measured = all(result.body["evidence"] == "measured" for result in counted)
+        entries[checkpoint] = Entry(
+            rank=None,
+            checkpoint=checkpoint,
+            run=min(runs, default=None),
+            score=score,
+            passed=passes(score, spec["pass_criteria"]),
+            attempts=len(counted),
+            results=[result.id for result in counted],
+            retracted=[result.id for result in attempts if result.id in retracted],
+            score_with_retracted=mean_of(attempts) if len(attempts) > len(counted) else None,
+            evidence="measured" if is_measured else "reported",
+            generation=generations.get(checkpoint),
+            environments=trained_on.of(checkpoint),
+            contamination=None,
+            findings=[],
+            state=state,
+            stale=is_stale(state),
+            path=standing.path(states[state]),
+        )
+    return entries
+
+
+def _check_contamination(
+    view: View, benchmark: str, entries: list[Entry], *, may_exclude: bool
+) -> None:
+    verdicts = exposure_verdicts(view, benchmark, [entry.checkpoint for entry in entries])
+    for entry in entries:
+        entry.contamination = verdicts[entry.checkpoint].verdict
+    leaked = [e for e in entries if e.contamination == "contaminated" and stands(e.state)]
+    if leaked and not may_exclude:
+        first = verdicts[leaked[0].checkpoint]
+        raise Refusal(
+            "benchmark_contaminated",
+            f"{len(leaked)} of {len(entries)} checkpoints cannot be ranked, such as"
+            f" {label_of(view.facts, leaked[0].checkpoint)}, since"
+            f" {exposure_text(view.facts, benchmark, first)}",
+            "Add --exclude-contaminated to list them apart and rank the rest.",
+            {
+                "checkpoints": [entry.checkpoint for entry in leaked],
+                "path": first.findings[0].path,
+                "findings": as_json(first.findings),
+            },
+        )
+    for entry in leaked:
+        entry.findings = verdicts[entry.checkpoint].findings
 
 
 class _LastEnvironments:
@@ -124,7 +196,10 @@ class _LastEnvironments:
     def of(self, checkpoint: str) -> list[str]:
         found, seen, waiting = set[str](), {checkpoint}, [checkpoint]
         while waiting:
-            inputs = self._provenance.inputs(waiting.pop())
+            node = waiting.pop()
+            inputs = self._provenance.inputs(node)
+            if kind_of(node) == "generation":
+                inputs = [each for each in inputs if kind_of(each) == "run"]  # Not its parent's.
             if environments := [each for each in inputs if kind_of(each) == "env"]:
                 found.update(map(self.representative, environments))
             else:
@@ -137,9 +212,10 @@ def _require_one_environment(view: View, rows: list[Entry]) -> None:
     if len({tuple(row.environments) for row in rows if row.environments}) > 1:
         spanned = sorted({version for row in rows for version in row.environments})
         listed = ", ".join(f"{label_of(view.facts, each)} ({short(each)})" for each in spanned)
+        best = next(row.environments for row in rows if row.environments)
         raise Refusal(
             "environment_version_mismatch",
             f"these checkpoints were trained on different environments: {listed}",
-            f"Rank one at a time, as with `--env {short(spanned[0])}`.",
+            f"Rank one at a time, as with `{' '.join(f'--env {short(each)}' for each in best)}`.",
             {"environments": spanned},
         )

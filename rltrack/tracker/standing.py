@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable
 from rltrack.graph.provenance import Paths, Provenance
 from rltrack.records.edges import carrying
 from rltrack.records.record import kind_of
-from rltrack.rules.staleness import WORSENING, State
+from rltrack.rules.staleness import WORSENING, State, worst_state
 from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.trust import Trust
 from rltrack.tracker.view import View
 
 
@@ -40,14 +41,20 @@ def marks(view: View, known_causes: dict[State, set[str]] | None = None) -> dict
 def mark_of(view: View, record_id: str) -> State:
     """For a view of one record, which looks only at what is upstream of it."""
     upstream = view.facts.reachable([record_id], carrying("staleness"), "upstream")
-    worst_first = reversed(causes(view, upstream).items())
-    return next((state for state, ids in worst_first if ids & upstream), "current")
+    found = causes(view, upstream)
+    # The walk passes through a purged record, but cannot list it.
+    purged = [i for i in found["retracted"] if not view.facts.has(i)]
+    if purged and record_id in view.facts.reachable(purged, carrying("staleness"), "downstream"):
+        return "retracted"
+    return worst_state([state for state, ids in found.items() if ids & upstream])
 
 
 class Standing:
     """For verdicts: the state of some records and of all upstream of them, hashed again."""
 
     def __init__(self, view: View, ids: Collection[str], *, tolerant: bool = False) -> None:
+        if not tolerant:
+            Trust(view.facts).require_one_root()
         self.provenance = Provenance(view.facts, ids, "upstream", tolerant=tolerant)
         self._spread: dict[State, Paths] = {
             state: self.provenance.paths(roots)

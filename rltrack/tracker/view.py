@@ -14,6 +14,7 @@ from rltrack.store.facts import Facts
 from rltrack.store.transaction import Transaction
 from rltrack.tracker.results import Written
 from rltrack.tracker.spools import list_spools
+from rltrack.tracker.trust import Trust, widens
 
 if TYPE_CHECKING:
     from rltrack.records.models.base import Body
@@ -50,13 +51,20 @@ class View:
         return self.facts
 
     def add(self, body: Body, edges: Iterable[Edge] = ()) -> Written:
-        """A definition is stored once; an event is new every time."""
+        """A definition is stored once; an event is new every time.
+
+        Once there are approvers, a record that widens permission is signed here, or refused.
+        """
         event = None if body.is_definition else self._event()
         data = encode_record(body.kind, body.model_dump(), edges, event)
         record_id = content_id(body.kind, data)
         is_new = event is not None or not self.facts.has(record_id)
         if is_new:
-            self.transaction.add_record(data)
+            record = self.transaction.add_record(data)
+            if widens(record) and (trust := Trust(self.facts)).is_required:
+                from rltrack.tracker.signing import add_signature
+
+                add_signature(self, trust, record)
         return Written(record_id, is_new)
 
     def add_once(self, body: Body, edges: list[Edge]) -> Written:
