@@ -93,6 +93,7 @@ class Programme(Project):
     def take_store_of(self, other):
         """With git alone, so that no guard runs."""
         self.git("fetch", "-q", str(other.root), "+refs/notes/rltrack:refs/notes/rltrack")
+        self.tracker.store.tip()  # Which unions it with ours.
 
     def forge(self, body, edges=()):
         """Add a record behind the guards' back, as anyone who can write to the repository may."""
