@@ -33,6 +33,7 @@ def command(
     writes: bool = False,
     signs: bool = False,
     needs_tracker: bool = True,
+    cls: type[click.Command] = click.Command,
 ) -> Callable[[Callable[..., Result]], click.Command]:
     """The function takes the tracker and its own arguments, and returns what the API returned.
 
@@ -61,7 +62,7 @@ def command(
 
         # Copied, since one function may serve two groups.
         run.__dict__["__click_params__"] = list(getattr(function, "__click_params__", []))
-        made = click.command(name, epilog=_example(example))(run)
+        made = click.command(name, cls=cls, epilog=_example(example))(run)
         if writes:
             click.option("--dry-run", is_flag=True, help="Give the verdict; write nothing.")(made)
         if signs:

@@ -12,6 +12,7 @@ from rltrack.records.edges import THIS, Edge
 from rltrack.records.record import Record, content_id, encode_record
 from rltrack.store.facts import Facts
 from rltrack.store.transaction import Transaction
+from rltrack.tracker.consent import note_own
 from rltrack.tracker.results import Written
 from rltrack.tracker.spools import list_spools
 from rltrack.tracker.trust import Trust, widens
@@ -61,6 +62,8 @@ class View:
         is_new = event is not None or not self.facts.has(record_id)
         if is_new:
             record = self.transaction.add_record(data)
+            if event and getattr(body, "command", None):
+                note_own(self, record_id)
             if widens(record) and (trust := Trust(self.facts)).is_required:
                 from rltrack.tracker.signing import add_signature
 

@@ -32,6 +32,7 @@ def grow(programme):
     def add_all(view):
         parent, policy, last, beaten = root.id, root.checkpoint, approval.id, incumbent
         run_body = view.facts.get(first.id).body
+        result_body = view.facts.get(incumbent).body
         for number in range(1, GENERATIONS + 1):
             body = KINDS["run"].checked(run_body | {"name": f"collect-{number}"})
             run = view.add(body, [Edge("trained_on", first.env), Edge("policy", policy)]).id
@@ -40,9 +41,7 @@ def grow(programme):
             generation = view.add(Generation(name=f"g{number}", config={}), edges).id
             saved = Save(name=f"g{number}.pt", location=None, step=None, evidence="reported")
             view.add(saved, [about(weights), Edge("produced", generation, weights)])
-            score = EvalResult(
-                score=0.5 + number / 1e5, seed=None, samples=None, evidence="reported"
-            )
+            score = EvalResult.checked(result_body | {"score": 0.5 + number / 1e5})
             scores = {
                 role: view.add(
                     score, [Edge("measured", i) for i in (weights, approval.terms[role])]

@@ -148,7 +148,7 @@ def test_a_tie_is_no_improvement(programme):
 def test_reported_scores_cannot_stand_in_for_measured_ones(programme):
     def measure(name, benchmark, score):
         ends = programme.tracker.show(f"{name}.pt").id, programme.tracker.benchmark(benchmark).id
-        body = EvalResult.checked({"score": score, "seed": 0, "samples": 1, "evidence": "measured"})
+        body = EvalResult(score=score, seed=0, samples=1, evidence="measured", command=None)
         programme.forge(body, [Edge("measured", end) for end in ends])
 
     programme.grant("strict", require_measured=True)
