@@ -28,9 +28,23 @@ def _render_shown(shown: Shown) -> Iterator[str]:
     yield line(paint(f"{shown.kind} {shown.name}", bold=True), "  ", state(shown.state))
     event = shown.event or {}
     recorded = event and f"{when(event['time'])} by {event['author']}"
+    first_name = shown.body.get("name")
     yield from fields(
-        {"id": shown.id, **shown.body, "recorded": recorded, "commit": event.get("commit")}
+        {
+            "id": shown.id,
+            "first named": first_name if first_name != shown.name else None,
+            "also named": ", ".join(shown.other_names),
+            **{key: value for key, value in shown.body.items() if key != "name"},
+            "tags": ", ".join(shown.tags),
+            "recorded": recorded,
+            "commit": event.get("commit"),
+        }
     )
+    if shown.notes:
+        yield "Notes"
+        for note in shown.notes:
+            yield f"  {when(note.time)}  {note.author.partition(' <')[0]}"
+            yield from (f"    {text}" for text in note.detail.split("\n"))
     if shown.edges:
         yield "Edges"
         rows = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -74,7 +74,7 @@ def scrub_spec(spec: dict[str, Any]) -> dict[str, Any]:
                 return clean(text)
             may_matter = level <= (Secrecy.PASSWORD if is_task else Secrecy.POSSIBLE)
             if may_matter and REDACTED not in without_shapes(text):
-                return f"[redacted:{blake3(text.encode(errors='replace')).hexdigest(4)}]"
+                return _fingerprint(text)
             return REDACTED
 
         def clean(text: str) -> str:
@@ -88,6 +88,15 @@ def scrub_spec(spec: dict[str, Any]) -> dict[str, Any]:
 def scrub_label(text: str) -> str:
     """For what is looked up again, such as a name or a metric's tag: only secrets go."""
     return without_assignments(without_shapes(text))
+
+
+def scrub_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    """A metric's tags. Those that may tell two series apart, as `token` or `host` may, still do."""
+
+    def hide(text: str, level: Secrecy) -> str:
+        return REDACTED if level > Secrecy.POSSIBLE else _fingerprint(text)
+
+    return dict(_walk(dict(tags), Secrecy.NONE, scrub_label, hide))
 
 
 def scrub_fields(fields: dict[str, Any]) -> dict[str, Any]:
@@ -117,6 +126,10 @@ def _walk(value: Any, level: Secrecy, clean: Callable[[str], str], hide: Hide) -
         return [_walk(item, level, clean, hide) for item in value]
     is_pin = type(value) is int and level >= Secrecy.PASSWORD and value >= 1000
     return hide(str(value), level) if is_pin else value
+
+
+def _fingerprint(text: str) -> str:
+    return f"[redacted:{blake3(text.encode(errors='replace')).hexdigest(4)}]"
 
 
 def _hide_hosts_too(value: str, level: Secrecy) -> str:

@@ -8,13 +8,16 @@ from typing import Any, Literal, NamedTuple
 
 from rltrack.metrics.header import Header, parse_header
 from rltrack.records.edges import Edge
+from rltrack.records.order import latest
 from rltrack.records.record import Record, content_id, decode_record, kind_of, short
 from rltrack.records.refusals import Refusal
+from rltrack.store.git import Repository
 from rltrack.store.index import Index, IndexDamaged, key_of
 from rltrack.store.objects import Objects
 
 Direction = Literal["downstream", "upstream"]
 _EACH = "(SELECT value FROM json_each(?))"
+_KEEP_THEIR_NAMES = ("env", "benchmark", "checkpoint")
 
 
 class Segment(NamedTuple):
@@ -34,6 +37,10 @@ class Facts:
         self.tip = tip
         self._index, self._objects = index, objects
         self._db = index.db
+
+    @property
+    def repository(self) -> Repository:
+        return self._objects._repository
 
     def find(self, record_id: str) -> Record | None:
         found = self._records("WHERE key = ?", key_of(record_id))
@@ -78,22 +85,55 @@ class Facts:
     def holding_edges_from(self, source: str, *edge_types: str) -> list[Record]:
         """Such as the results `measured` on a benchmark. Oldest first."""
         edges = f"SELECT via FROM edges WHERE source = ? AND type IN {_EACH}"
-        query = f"WHERE key IN ({edges}) ORDER BY time, key"
+        # A tombstone repeats the edges of what it erased.
+        query = f"WHERE key IN ({edges}) AND +kind != 'purge' ORDER BY time, key"
         return self._records(query, key_of(source), json.dumps(edge_types))
 
     def named(self, name: str) -> list[str]:
-        """The ids of the records that have, or once had, a name."""
+        """The ids that answer to a name. Guards look versions and checkpoints up by name, so
+        those answer to every name that they ever had; for the rest, a rename frees the old one."""
+        return [
+            i
+            for i in self._ever_named(name)
+            if kind_of(i) in _KEEP_THEIR_NAMES or self._is_still_named(i, name)
+        ]
+
+    def now_named(self, name: str) -> list[str]:
+        return [i for i in self._ever_named(name) if self._is_still_named(i, name)]
+
+    def names(self, ids: Collection[str]) -> dict[str, str]:
+        """The present name of each record that has one."""
+        query = (
+            "SELECT subject, name, kind FROM names JOIN records ON key = via"
+            f" WHERE subject IN {_EACH} ORDER BY time, key"
+        )
+        rows = self._db.execute(query, (_keys(ids),)).fetchall()
+        by_key = {key: name for key, name, kind in rows if kind != "rename"}
+        found = {i: by_key[key] for i in ids if (key := key_of(i)) in by_key} if by_key else {}
+        if renamed := {key for key, _, kind in rows if kind == "rename"}:
+            for record_id in (i for i in ids if key_of(i) in renamed):
+                if renames := self.latest_renames(record_id):
+                    found[record_id] = renames[0].body["name"]
+        return found
+
+    def latest_renames(self, subject: str) -> list[Record]:
+        """Several, if clones renamed it apart: then it answers to each, and shows the first."""
+        renames = self.about(subject, "rename")
+        corrections = [
+            c for each in renames for c in self.about(each.id, "retraction", "reinstatement")
+        ]
+        return latest(renames, {c.subject for c in latest(corrections) if c.kind == "retraction"})
+
+    def _ever_named(self, name: str) -> list[str]:
         query = "SELECT DISTINCT id FROM names JOIN records ON key = subject WHERE name = ?"
         return sorted(self._column(query, name))
 
-    def names(self, ids: Collection[str]) -> dict[str, str]:
-        """The latest name of each record that has one."""
-        query = (
-            "SELECT subject, name FROM names JOIN records ON key = via"
-            f" WHERE subject IN {_EACH} ORDER BY time, key"
-        )
-        by_key = dict(self._db.execute(query, (_keys(ids),)))
-        return {i: by_key[key] for i in ids if (key := key_of(i)) in by_key} if by_key else {}
+    def _is_still_named(self, subject: str, name: str) -> bool:
+        query = "SELECT name, kind FROM names JOIN records ON key = via WHERE subject = ?"
+        given = self._db.execute(query, (key_of(subject),)).fetchall()
+        if any(kind == "rename" for _, kind in given) and (renames := self.latest_renames(subject)):
+            return any(each.body["name"] == name for each in renames)
+        return any(each == name and kind != "rename" for each, kind in given)
 
     def with_hash_prefix(self, digits: str) -> list[str]:
         bounds = (int(digits[:15].ljust(15, fill), 16) for fill in "0f")
@@ -134,9 +174,8 @@ class Facts:
                 "Upgrade rltrack." if is_newer else "See it with `git notes --ref=rltrack show`.",
                 {"notes": [note._asdict() for note in notes]},
             )
-        if lost := set(ids) - set(
-            self._column(f"SELECT id FROM records WHERE key IN {_EACH}", keys)
-        ):
+        lost = set(ids) - set(self._column(f"SELECT id FROM records WHERE key IN {_EACH}", keys))
+        if lost := {each for each in lost if not self.about(each, "purge")}:
             raise _missing(min(lost))
 
     def quarantined(self) -> list[Quarantined]:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from rltrack.records.order import in_order
 from rltrack.records.record import Record
 from rltrack.rules.staleness import State, is_stale
 from rltrack.tracker.labels import labels, name_of, names
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Listing
+from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.standing import mark_of
+from rltrack.tracker.tags import tags_of
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
@@ -36,6 +39,9 @@ class Shown:
     name: str
     state: State
     stale: bool
+    other_names: list[str]  # Given at the same time in other clones.
+    tags: list[str]
+    notes: list[EventRow]
     body: dict[str, Any]
     edges: list[Fields]
     event: dict[str, Any] | None
@@ -47,17 +53,22 @@ class Shown:
 def show(view: View, reference: Reference) -> Shown:
     """Any record, with its edges, its state here and the events that speak of it."""
     record = view.facts.get(resolve(view, reference))
-    state = mark_of(view, record.id)
+    state, name = mark_of(view, record.id), name_of(view.facts, record.id)
+    events = in_order(view.facts.about(record.id))
+    notes = [e for e in events if e.kind == "note" and not is_retracted(view.facts, e.id)]
     return Shown(
         record.id,
         record.kind,
-        name_of(view.facts, record.id),
+        name,
         state,
         is_stale(state),
+        sorted({each.body["name"] for each in view.facts.latest_renames(record.id)} - {name}),
+        tags_of(view.facts, record.id),
+        _rows(view, notes),
         record.body,
         [Fields(edge._asdict()) for edge in record.edges],
         record.event or None,
-        _rows(view, view.facts.about(record.id)),
+        _rows(view, events),
         labels(view.facts, (end for edge in record.edges for end in edge[1:])),
     )
 
@@ -72,7 +83,7 @@ def history(
     else:
         record = view.facts.get(resolve(view, reference))
         concerning = [*([record] if record.event else []), *view.facts.about(record.id)]
-        events = concerning[::-1][offset : offset + limit + 1]
+        events = in_order(concerning)[::-1][offset : offset + limit + 1]
     return Listing(_rows(view, events[:limit]), offset + limit if len(events) > limit else None)
 
 
@@ -84,12 +95,21 @@ def _rows(view: View, events: list[Record]) -> list[EventRow]:
             event.kind,
             event.subject,
             called[event.subject],
-            ": ".join(
-                str(event.body[k]) for k in ("status", "reason", "path") if event.body.get(k)
-            ),
+            _detail(event),
             event.event["author"],
             event.time,
             event.event["commit"],
         )
         for event in events
     ]
+
+
+def _detail(event: Record) -> str:
+    body = event.body
+    if event.kind == "rename":
+        return f"renamed to {body['name']}"
+    if event.kind == "tag":
+        return f"{'untagged' if body['removed'] else 'tagged'} {body['tag']}"
+    if event.kind == "snapshot":
+        return "uncommitted edits" if body["dirty"] else ""
+    return ": ".join(str(body[k]) for k in ("status", "reason", "path", "text") if body.get(k))

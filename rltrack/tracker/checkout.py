@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from rltrack.records.record import Record, kind_of
 from rltrack.rules.staleness import State, version_state
-from rltrack.tracker.files import CommitFiles, WorktreeFiles, pathspecs
+from rltrack.store.facts import Facts
+from rltrack.tracker.files import CommitFiles, Files, WorktreeFiles, pathspecs
 from rltrack.tracker.local import remember, worktree_token
 from rltrack.tracker.pins import Drift, drift, meaning, patterns, spec_paths
 from rltrack.tracker.retractions import in_force, is_retracted
@@ -17,28 +18,22 @@ from rltrack.tracker.retractions import in_force, is_retracted
 if TYPE_CHECKING:
     from rltrack.tracker.view import View
 
+Tree = TypeVar("Tree", bound=Files)
 
-class Checkout:
-    """Lives for one operation, during which it looks at each file once."""
 
-    def __init__(self, view: View) -> None:
-        self._view, self._facts, self._repository = view, view.facts, view.repository
-        self.files = WorktreeFiles(view.repository)
+class Comparison(Generic[Tree]):
+    """Versions against one set of files. Lives for one operation, and looks at each file once."""
+
+    def __init__(self, facts: Facts, files: Tree) -> None:
+        self._facts, self.files = facts, files
         self._drifts: dict[str, list[Drift]] = {}
-        self._commit_files = cache(self._files_of)
-        self._commits_touching = cache(self._search_history)
 
-    def state(self, version: str) -> State:
-        alike = self.equated(version)
-        return version_state(
-            retracted=is_retracted(self._facts, version),
-            pins_match=any(not self.drift(each) for each in alike),
-            only_lacks_outside_inputs=any(
-                all(pin.is_missing_outside_git for pin in self.drift(each)) for each in alike
-            ),
-            retired=any(in_force(self._facts, each, "retirement") for each in alike),
-            was_here=lambda: any(map(self._was_here, alike)),
-        )
+    def matches(self, version: str) -> bool:
+        """Whether its pins hold, or those of a version that it is equated with."""
+        return any(not self.drift(each) for each in self.equated(version))
+
+    def is_retired(self, version: str) -> bool:
+        return any(in_force(self._facts, each, "retirement") for each in self.equated(version))
 
     def drift(self, version: str) -> list[Drift]:
         if version not in self._drifts:
@@ -70,6 +65,26 @@ class Checkout:
                         found.add(other)
                         waiting.append(other)
         return sorted(found)
+
+
+class Checkout(Comparison[WorktreeFiles]):
+    def __init__(self, view: View) -> None:
+        super().__init__(view.facts, WorktreeFiles(view.repository))
+        self._view, self._repository = view, view.repository
+        self._commit_files = cache(self._files_of)
+        self._commits_touching = cache(self._search_history)
+
+    def state(self, version: str) -> State:
+        alike = self.equated(version)
+        return version_state(
+            retracted=is_retracted(self._facts, version),
+            pins_match=self.matches(version),
+            only_lacks_outside_inputs=any(
+                all(pin.is_missing_outside_git for pin in self.drift(each)) for each in alike
+            ),
+            retired=self.is_retired(version),
+            was_here=lambda: any(map(self._was_here, alike)),
+        )
 
     def declared_here(self, version: str) -> Iterator[Record]:
         """By this worktree, on an ancestor of HEAD or before any commit."""

@@ -97,28 +97,36 @@ class WorktreeFiles:
 
 
 class CommitFiles:
+    """Without a commit, there are no files."""
+
     is_worktree = False
 
-    def __init__(self, repository: Repository, objects: Objects, commit: str) -> None:
+    def __init__(self, repository: Repository, objects: Objects, commit: str | None) -> None:
         self.repository, self._objects, self._commit = repository, objects, commit
         self._trees: dict[str, dict[bytes, tuple[bool, str]]] = {}
         self._digests: dict[str, str | None] = {}
 
     def digest(self, path: str) -> str | None:
         if path not in self._digests:
-            oid = self._entry(path, want_folder=False)
+            oid = self.blob_id(path)
             self._digests[path] = oid and remember(
                 self.repository, f"blob {oid}", "", lambda: self._blob_digest(oid)
             )
         return self._digests[path]
 
     def read(self, path: str) -> bytes | None:
-        oid = self._entry(path, want_folder=False)
+        oid = self.blob_id(path)
         return self._objects.blob(oid) if oid else None
 
+    def blob_id(self, path: str) -> str | None:
+        """Of a submodule, its commit."""
+        return self._entry(path, want_folder=False)
+
     def expand(self, pattern: str) -> list[str]:
-        if self._entry(pattern, want_folder=False):
+        if self.blob_id(pattern):
             return [pattern]
+        if self._commit is None:
+            return []
         empty = self.repository.git("hash-object", "-t", "tree", "--stdin").stdout.decode().strip()
         options = ("-r", "-z", "--name-only", empty, self._commit, "--", *pathspecs([pattern]))
         listed = _paths(self.repository.git("diff-tree", *options).stdout)
@@ -135,7 +143,7 @@ class CommitFiles:
 
     def _entry(self, path: str, *, want_folder: bool) -> str | None:
         if not path:
-            return self._objects.commit(self._commit)[0]
+            return self._commit and self._objects.commit(self._commit)[0]
         folder, _, name = path.rpartition("/")
         if folder not in self._trees:
             tree = self._entry(folder, want_folder=True)

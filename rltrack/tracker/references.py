@@ -1,4 +1,4 @@
-"""From what a user typed to one record: an id, a prefix of one, a name, or a file."""
+"""From what a user typed to one record: an id, a prefix of one, a name, a file or a tag."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from rltrack.tracker.files import unreadable
 from rltrack.tracker.labels import labels, version_of
 from rltrack.tracker.pins import NOUNS, VERSION_KINDS
 from rltrack.tracker.retractions import is_retracted
+from rltrack.tracker.tags import tagged
 from rltrack.tracker.view import View
 
 Reference = str | os.PathLike[str]
@@ -53,6 +54,7 @@ def candidates(view: View, reference: Reference, kinds: Collection[str] = ()) ->
         lambda: named,
         lambda: _by_id(view, text),
         lambda: declared_in(view, text),
+        lambda: tagged(view.facts, text.removeprefix("tag:")),
     )
     for search in searches:
         found = search()
@@ -114,7 +116,9 @@ def repository_paths(view: View, path: str) -> set[str]:
 
 
 def _by_name(view: View, text: str) -> list[str]:
-    found = view.facts.named(text)
+    present = view.facts.now_named(text)
+    # A version keeps the name in its spec, since that is what its next version will have.
+    found = [i for i in view.facts.named(text) if i in present or kind_of(i) in VERSION_KINDS]
     name, at, version = text.rpartition("@")
     if at:
         versions = [i for i in view.facts.named(name) if kind_of(i) in VERSION_KINDS]

@@ -12,6 +12,7 @@ from rltrack.records.refusals import Refusal
 from rltrack.store.facts import Facts
 from rltrack.tracker.pieces import sealed_pieces
 from rltrack.tracker.retractions import in_force
+from rltrack.tracker.tags import tags_of
 
 
 class RunState(NamedTuple):
@@ -19,6 +20,7 @@ class RunState(NamedTuple):
     last: Record  # The event that the next one must follow.
     resumes: dict[int, int | None]  # Each later attempt's `from_step`.
     fork: list[str]  # Events that follow the same one.
+    starts: list[Record]  # The event that began each attempt.
 
     @property
     def attempt(self) -> int:
@@ -37,16 +39,26 @@ def run_state(facts: Facts, run_id: str) -> RunState:
         following.setdefault(event.source("follows"), []).append(event)
     run = last = facts.get(run_id)
     resumes: dict[int, int | None] = {}
+    starts = [run]
     while len(events := following.get(last.id, [])) == 1:
         last = events[0]
         if last.kind == "resume":
             resumes[len(resumes) + 2] = last.body["from_step"]
-    return RunState(run, last, resumes, sorted(event.id for event in events))
+            starts.append(last)
+    return RunState(run, last, resumes, sorted(event.id for event in events), starts)
+
+
+def code_of(facts: Facts, start: Record) -> dict[str, Any]:
+    """The fields of an attempt's snapshot. Retracting that record does not make the run clean."""
+    if snapshots := facts.about(start.id, "snapshot"):
+        return snapshots[0].body
+    commit = start.event["commit"]
+    return {"snapshot": commit, "dirty": False if commit else None, "masked": [], "omitted": []}
 
 
 def summarize_runs(facts: Facts, touched: set[str]) -> Iterator[tuple[Record, object]]:
     """The index keeps one of these per run, so that a listing opens no metric history."""
-    events = (facts.find(i) for i in touched if kind_of(i) in ("resume", "finish"))
+    events = (facts.find(i) for i in touched if kind_of(i) in ("resume", "finish", "rename", "tag"))
     for run_id in touched | {event.subject for event in events if event}:
         if kind_of(run_id) == "run" and facts.has(run_id):
             state = run_state(facts, run_id)
@@ -58,15 +70,17 @@ def summarize_runs(facts: Facts, touched: set[str]) -> Iterator[tuple[Record, ob
 
 def run_summary(facts: Facts, state: RunState, pieces: Iterable[Piece]) -> dict[str, Any]:
     run, metrics = state.run, summaries(pieces)
+    dirty = {code_of(facts, start)["dirty"] for start in state.starts}
     return {
         "id": run.id,
+        "name": facts.names([run.id])[run.id],
         "status": state.status,
         "env_id": run.source("trained_on", "env"),
-        **{key: run.body[key] for key in ("name", "algorithm", "group", "seed", "config")},
+        **{key: run.body[key] for key in ("algorithm", "group", "seed", "config")},
         "commit": run.event["commit"],
         "started": run.time,
         "attempt": state.attempt,
-        "tags": [],
-        "dirty": None,
+        "tags": tags_of(facts, run.id),
+        "dirty": True if True in dirty else None if None in dirty else False,
         "metrics": metrics,
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,6 +13,7 @@ from rltrack.rules.differences import Difference, differences
 from rltrack.tracker.files import CommitFiles, Files
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.registration import checkouts_version, mutated
+from rltrack.tracker.run_state import code_of
 from rltrack.tracker.versions import resolve_changed
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
@@ -68,7 +70,7 @@ def diff(view: View, a: str, b: str, b_body: dict[str, Any]) -> VersionDiff:
 
 
 def _lines(view: View, version: str, path: str, digest: str | None) -> list[str] | None:
-    """The store holds only digests, so look for the text in the worktree and in history."""
+    """The store holds only digests, so look for the text in the worktree, history and snapshots."""
     if digest is None:
         return []
     objects, places = view.workspace.store.objects, list[Files]([view.checkout.files])
@@ -76,8 +78,19 @@ def _lines(view: View, version: str, path: str, digest: str | None) -> list[str]
         if (commit := declared.event["commit"]) and objects.has_commit(commit):
             places.append(CommitFiles(view.repository, objects, commit))
     history = view.checkout.past_files(version) if view.facts.has(version) else ()
-    holder = next((files for files in chain(places, history) if files.digest(path) == digest), None)
+    searched = chain(places, history, _snapshots(view, version))
+    holder = next((files for files in searched if files.digest(path) == digest), None)
     data = holder.read(path) if holder else None
     if data is None or len(data) > _LARGEST_PATCHED_BYTES or b"\0" in data:
         return None
     return data.decode(errors="replace").splitlines()
+
+
+def _snapshots(view: View, version: str) -> Iterator[CommitFiles]:
+    objects, runs = (
+        view.workspace.store.objects,
+        view.facts.holding_edges_from(version, "trained_on"),
+    )
+    for snapshot in dict.fromkeys(code_of(view.facts, run)["snapshot"] for run in runs):
+        if snapshot and objects.has_commit(snapshot):
+            yield CommitFiles(view.repository, objects, snapshot)
