@@ -82,7 +82,14 @@ def _render_retracted(done: Written) -> Iterator[str]:
     yield f"{verb} ({short(done.id)}). It and all that rests on it are invalid on every branch."
 
 
-@command(None, "retract", _render_retracted, "retract ppo-7 --reason 'wrong seed'", writes=True)
+@command(
+    None,
+    "retract",
+    _render_retracted,
+    "retract ppo-7 --reason 'wrong seed'",
+    writes=True,
+    signs=True,
+)
 @click.argument("ref")
 @reason_option
 def retract(tracker: Tracker, ref: str, reason: str) -> Written:
@@ -94,7 +101,7 @@ def _render_reinstated(done: Written) -> Iterator[str]:
     yield f"Reinstated ({short(done.id)})."
 
 
-@command(None, "reinstate", _render_reinstated, "reinstate ppo-7", writes=True)
+@command(None, "reinstate", _render_reinstated, "reinstate ppo-7", writes=True, signs=True)
 @click.argument("ref")
 @click.option("--reason")
 def reinstate(tracker: Tracker, ref: str, reason: str | None) -> Written:

@@ -88,7 +88,7 @@ def without_assignments(text: str, hide: Hide = redact, *, quoted_only: bool = F
     """The values in `api_key=X`, `"api_key": "X"` and `--api-key X`."""
     if "=" not in text and ":" not in text and "--" not in text:
         return text
-    parts, done, at = [], 0, 0
+    parts, done, at = list[str](), 0, 0
     while key := _KEY.search(text, at):
         at, level = key.end(), secrecy(key[1] or key[2])
         if level >= Secrecy.POSSIBLE and (value := _VALUE.match(text, at)):

@@ -110,6 +110,8 @@ def _detail(event: Record) -> str:
         return f"renamed to {body['name']}"
     if event.kind == "tag":
         return f"{'untagged' if body['removed'] else 'tagged'} {body['tag']}"
+    if event.kind == "addendum":
+        return "settings given by the script"
     if event.kind == "snapshot":
         return "uncommitted edits" if body["dirty"] else ""
     return ": ".join(str(body[k]) for k in ("status", "reason", "path", "text") if body.get(k))

@@ -12,6 +12,7 @@ from rltrack.records.refusals import Refusal
 from rltrack.store.facts import Facts
 from rltrack.tracker.pieces import sealed_pieces
 from rltrack.tracker.retractions import in_force
+from rltrack.tracker.run_settings import settings_of
 from rltrack.tracker.tags import tags_of
 
 
@@ -58,7 +59,11 @@ def code_of(facts: Facts, start: Record) -> dict[str, Any]:
 
 def summarize_runs(facts: Facts, touched: set[str]) -> Iterator[tuple[Record, object]]:
     """The index keeps one of these per run, so that a listing opens no metric history."""
-    events = (facts.find(i) for i in touched if kind_of(i) in ("resume", "finish", "rename", "tag"))
+    events = (
+        facts.find(i)
+        for i in touched
+        if kind_of(i) in ("resume", "finish", "addendum", "rename", "tag")
+    )
     for run_id in touched | {event.subject for event in events if event}:
         if kind_of(run_id) == "run" and facts.has(run_id):
             state = run_state(facts, run_id)
@@ -70,13 +75,14 @@ def summarize_runs(facts: Facts, touched: set[str]) -> Iterator[tuple[Record, ob
 
 def run_summary(facts: Facts, state: RunState, pieces: Iterable[Piece]) -> dict[str, Any]:
     run, metrics = state.run, summaries(pieces)
+    settings = settings_of(facts, run.id)
     dirty = {code_of(facts, start)["dirty"] for start in state.starts}
     return {
         "id": run.id,
         "name": facts.names([run.id])[run.id],
         "status": state.status,
         "env_id": run.source("trained_on", "env"),
-        **{key: run.body[key] for key in ("algorithm", "group", "seed", "config")},
+        **{key: settings[key] for key in ("algorithm", "group", "seed", "config")},
         "commit": run.event["commit"],
         "started": run.time,
         "attempt": state.attempt,

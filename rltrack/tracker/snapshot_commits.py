@@ -45,8 +45,10 @@ def write_snapshot(edits: Edits, snapshot: str) -> None:
     os.makedirs(repository.home, exist_ok=True)
     options = ("--quiet", "--done", f"--export-pack-edges={pack_list_path(repository)}")
     stream = b"".join([*lines, b"\nget-mark :1\ndone\n"])
-    settings += ("-c", "fastimport.unpackLimit=0", "-c", "core.ignoreCase=false")
-    written = repository.git(*settings, "fast-import", *options, stdin=stream).stdout.strip()
+    exact = ("-c", "fastimport.unpackLimit=0", "-c", "core.ignoreCase=false")
+    written = repository.git(
+        *settings, *exact, "fast-import", *options, stdin=stream
+    ).stdout.strip()
     if written.decode() != snapshot:
         raise git_failed("fast-import", b"it wrote %b, not %b" % (written, snapshot.encode()))
 
