@@ -1,45 +1,26 @@
-"""Commands that came from another clone are shown, and run only on an explicit yes.
-
-All that a record says of its origin (author, worktree, commit) can be forged by whoever can push.
-So a command is ours only if this clone noted its key in its git directory, which no fetch writes.
-"""
+"""Commands that came from another clone are shown, and run only on an explicit yes."""
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
-from rltrack.system import replace_file
-
-if TYPE_CHECKING:
-    from rltrack.tracker.view import View
+from rltrack.tracker.own_commands import is_own
 
 # The library never prompts; a front end that has a person to ask sets this.
 ask_to_run: ContextVar[Callable[[], bool] | None] = ContextVar("ask_to_run", default=None)
 
 
 class StoredCommands(NamedTuple):
-    """`key` must cover all that decides what runs, as the id of the record that holds it does."""
+    """`key` is what `mark_own` was given: a hash of all that decides what runs, such as an id."""
 
     key: str
     origin: str  # What holds them, such as `sweep lr`.
     lines: Sequence[str]
-
-
-def note_own(view: View, key: str) -> None:
-    """This clone's user gave these commands. It counts once the transaction has landed."""
-    view.transaction.after_commit.append(partial(replace_file, _mark(view.repository, key), b""))
-
-
-def is_own(repository: Repository, key: str) -> bool:
-    return os.path.exists(_mark(repository, key))
 
 
 def require_consent(
@@ -63,7 +44,3 @@ def require_consent(
         "Read them. If you trust them, try again with --yes (in Python, yes=True).",
         {"commands": [{"origin": each.origin, "lines": list(each.lines)} for each in foreign]},
     )
-
-
-def _mark(repository: Repository, key: str) -> str:
-    return os.path.join(repository.home, "own-commands", hashlib.sha256(key.encode()).hexdigest())
