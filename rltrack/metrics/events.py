@@ -145,6 +145,8 @@ def _collect(rows: list[Any]) -> tuple[list[tuple[SeriesKey, Points]], int]:
                 label = tags, row.pop("axis", None)
                 if not row:
                     raise ValueError("the line holds no metric")
+                if len(row) == 1 and "value" in row:  # Far more often a broken event than a row.
+                    raise KeyError("metric")
                 if "metric" not in row:
                     for name, value in row.items():
                         points = found.get((name, label)) or first_seen(name, label)

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from rltrack.metrics.points import DAMAGE, SeriesKey, as_number, as_step, series_key, unspell
+from rltrack.metrics.points import DAMAGE, SeriesKey, as_number, as_step, checked_key, unspell
 from rltrack.metrics.summary import Summary
 from rltrack.records.record import FORMAT, ID_PATTERN
 
@@ -57,7 +57,7 @@ def parse_header(line: bytes) -> Header:
             None if spool is None else (str(spool[0]), as_step(spool[1]), as_step(spool[2])),
         )
         series = {
-            series_key(entry["metric"], entry.get("tags"), entry.get("axis")): _summary(entry)
+            checked_key(entry["metric"], entry.get("tags"), entry.get("axis")): _summary(entry)
             for entry in fields["series"]
         }
         if not 0 < len(series) == len(fields["series"]) <= MAX_SEGMENT_SERIES:

@@ -192,6 +192,15 @@ def as_step(value: Any) -> int:
 
 
 def series_key(metric: Any, tags: Any = None, axis: Any = None) -> SeriesKey:
+    """For points on their way in: without stray spaces, and without secrets."""
+    from rltrack.records.scrub import scrub_label, scrub_tags
+
+    key = checked_key(metric, tags, axis)
+    kept_tags = scrub_tags(dict(key.tags)) if key.tags else None
+    return checked_key(scrub_label(key.metric.strip()), kept_tags, key.axis.strip())
+
+
+def checked_key(metric: Any, tags: Any, axis: Any) -> SeriesKey:
     tags, axis = {} if tags is None else tags, DEFAULT_AXIS if axis is None else axis
     if not isinstance(tags, Mapping) or not all(map(_is_text, [*tags, *tags.values()])):
         raise BadInput(

@@ -27,6 +27,7 @@ from rltrack.metrics.points import (
     SeriesKey,
     as_column,
     as_number,
+    checked_key,
     series_key,
     spell,
     step_column,
@@ -238,7 +239,7 @@ def _parse(
 
 
 def _key(stored: list[Any]) -> SeriesKey:
-    return series_key(stored[0], dict(stored[1]), stored[2])
+    return checked_key(stored[0], dict(stored[1]), stored[2])
 
 
 def _transposed(

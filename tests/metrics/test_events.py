@@ -16,7 +16,7 @@ def read(text):
 
 
 def test_events_and_rows_join_one_series_in_order_of_arrival():
-    found = read(f'{GOOD}\n{{"step": 0, "loss": 7, "return": 12}}\n{GOOD}')
+    found = read(f'{GOOD}\n{{"step": 0, " loss": 7, "return": 12}}\n{GOOD}')
     assert {key.metric: list(points.values) for key, points in found.items()} == {
         "loss": [0.5, 7, 0.5],
         "return": [12],
@@ -45,6 +45,7 @@ def test_what_parsers_would_alter_is_kept():
         ("[1, 2]", "not a JSON object"),
         ('{"loss": 1}', "'step' is missing"),
         ('{"step": 1}', "no metric"),
+        ('{"step": 1, "value": 1}', "'metric' is missing"),
         ('{"step": -1, "loss": 1}', "whole number"),
         ('{"step": 1.5, "loss": 1}', "whole number"),
         ('{"step": true, "loss": 1}', "whole number"),

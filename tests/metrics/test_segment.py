@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltrack.metrics.header import Origin, parse_header
-from rltrack.metrics.points import Points, SeriesKey, as_column, series_key
+from rltrack.metrics.points import Points, SeriesKey, as_column, checked_key
 from rltrack.metrics.segment import build_segments, parse_series, split_segment
 
 ORIGIN = Origin("run-" + "a" * 64, 1, "writer", 0, "nonce")
@@ -30,7 +30,7 @@ columns = st.one_of(
     *(st.lists(each, min_size=size, max_size=40) for each in numbers for size in (1, 20))
 )
 names = st.text(min_size=1).filter(str.strip)
-keys = st.builds(series_key, names, st.dictionaries(st.text(), st.text(), max_size=2), names)
+keys = st.builds(checked_key, names, st.dictionaries(st.text(), st.text(), max_size=2), names)
 
 
 def bits(values):
