@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
-from rltrack.tracker.own_commands import is_own
+
+if TYPE_CHECKING:
+    from rltrack.tracker.view import View
 
 # The library never prompts; a front end that has a person to ask sets this.
 ask_to_run: ContextVar[Callable[[], bool] | None] = ContextVar("ask_to_run", default=None)
@@ -23,10 +25,18 @@ class StoredCommands(NamedTuple):
     lines: Sequence[str]
 
 
+def note_own(view: View, key: str) -> None:
+    from rltrack.tracker.own_commands import mark_own
+
+    mark_own(view, key)
+
+
 def require_consent(
     repository: Repository, commands: Iterable[StoredCommands], *, yes: bool
 ) -> None:
     """Call it before anything starts, and outside the lock. A yes holds for this call alone."""
+    from rltrack.tracker.own_commands import is_own
+
     foreign = [each for each in commands if not is_own(repository, each.key)]
     if not foreign:
         return
