@@ -16,6 +16,7 @@ from rltrack.formats.delimited import HEADER_WITHIN_ROWS, MAX_CELL_CHARACTERS
 from rltrack.formats.json_text import is_json_lines, parse_json
 from rltrack.formats.source import Source, listed, shown
 from rltrack.formats.table import folded
+from rltrack.records.notices import progress
 
 Cells = Iterator[tuple[int, Any]]
 _USUAL_FIELDS = ("question", "prompt", "problem", "text")
@@ -48,11 +49,21 @@ class TaskReader:
                 raise NotComparable("it is a Git LFS pointer; run `git lfs pull`")
             stream.seek(0)
             try:
-                yield from readers[suffix](stream)
+                yield from self._with_progress(readers[suffix](stream), stream)
             except UnicodeDecodeError:
                 raise self.source.refusal(
                     "file_read_failed", "not UTF-8 text", "Save the file as UTF-8."
                 ) from None
+
+    def _with_progress(self, cells: Cells, stream: BinaryIO) -> Cells:
+        path, done = self.source.path, 0
+        with progress("Reading tasks", size := path.stat().st_size, shown_from=32 << 20) as advance:
+            for number, cell in enumerate(cells, 1):
+                yield cell
+                if number % 4096 == 0:
+                    advance(stream.tell() - done)
+                    done = stream.tell()
+            advance(size - done)
 
     def _json_lines(self, stream: BinaryIO) -> Cells:
         for line, written in enumerate(_text(stream), 1):

@@ -29,7 +29,7 @@ def normalised(text: str) -> str:
     """Blind to case, spacing and typography. Punctuation stays, since 2+2 is not 2-2."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(text.casefold().split())
+    return " ".join(text.casefold().replace("\0", " ").split())
 
 
 def task_text(value: Any) -> tuple[str, bool]:
@@ -90,9 +90,9 @@ def fingerprint_file(reader: TaskReader) -> tuple[Form, bytes]:
         raise NotComparable("it holds no tasks")
     if numbers and _are_row_numbers(field.lower(), numbers):
         raise NotComparable("its field holds row numbers; name the one with the tasks' text")
-    form: Form = (
-        "data" if has_structure else "ids" if numbers or _ID_FIELD.fullmatch(field) else "text"
-    )
+    form: Form = "data" if has_structure or numbers else "text"
+    if _ID_FIELD.fullmatch(field) and not has_structure:
+        form = "ids"
     return form, distinct([as_prints(data)]).astype(">u8").tobytes()
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rltrack.rules.fingerprints import Prints
 
 Seeds = list[tuple[int, int]] | None  # Inclusive ranges; None stands for every seed.
-_NOUNS = {"ids": "task ids", "text": "task text", "data": "structured tasks"}
+_NOUNS = {"ids": "task ids", "text": "task text", "data": "numbers or structures"}
 
 
 def listed_tasks(task_suite: Iterable[Any]) -> dict[str, Seeds]:

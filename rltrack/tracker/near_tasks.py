@@ -6,13 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rltrack.formats.task_files import NotComparable
-from rltrack.records.notices import progress
 from rltrack.rules.fingerprints import task_text
 from rltrack.rules.near_duplicates import NearIndex
 from rltrack.tracker.task_index import indexed_files, task_reader
 from rltrack.tracker.view import View
-
-_FILES_BEFORE_A_BAR = 20
 
 
 @dataclass
@@ -55,13 +52,11 @@ def near_duplicates(view: View, benchmark: str, environments: Iterable[str]) -> 
     # Versions of an environment mostly share their files, so each is read once.
     files = {file: env for env in environments for file in _text_files(view, env)}
     best: dict[tuple[str, tuple[str, int]], NearPair] = {}
-    with progress("Comparing tasks", len(files), shown_from=_FILES_BEFORE_A_BAR) as advance:
-        for file, env in files.items() if near.searched else ():
-            for line, text in texts(*file):
-                for place, similarity in index.like(text):
-                    if (env, place) not in best or best[env, place].similarity < similarity:
-                        best[env, place] = NearPair(env, file[0], line, *place, similarity)
-            advance(1)
+    for file, env in files.items() if near.searched else ():
+        for line, text in texts(*file):
+            for place, similarity in index.like(text):
+                if (env, place) not in best or best[env, place].similarity < similarity:
+                    best[env, place] = NearPair(env, file[0], line, *place, similarity)
     near.pairs = sorted(best.values(), key=lambda p: (-p.similarity, p.benchmark_line, p.file))
     return near
 

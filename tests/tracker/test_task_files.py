@@ -14,7 +14,7 @@ from rltrack.tracker import task_index
 
 TRAIN = ["What is 2+2?", 'Say "café",\ntwice.', "Name a prime."]
 DISJOINT = ["What is 2-2?", "Name a square."]
-RESPELLED = ["what  IS ２+２?", "Say “cafe\u0301”, twice.\u200b ", "Name a square."]
+RESPELLED = ["what  IS ２+２?\0", "Say “cafe\u0301”, twice.\u200b ", "Name a square."]
 
 
 def encoded(suffix, rows):
@@ -100,7 +100,8 @@ def test_what_cannot_be_compared_is_never_clean(project):
         "task ids, and the benchmark has task text": (["maze-1"], other),
         "task ids and task text": (["maze-1", text], other),
         "it has task ids": (suite(project, "ids.jsonl", ["a", "b"], "uid"), other),
-        "structured tasks": (suite(project, "grids.jsonl", [[[1, 2]]]), other),
+        "it has numbers": (suite(project, "sizes.jsonl", [30, 50]), ["maze-8"]),
+        "structures": (suite(project, "grids.jsonl", [[[1, 2]]]), other),
         "row numbers": (text | {"field": "id"}, other | {"field": "id"}),
         "holds row numbers": tuple(suite(project, f"{n}.csv", [7, n], "idx") for n in (20, 30)),
         "files are read": ([text, {"file": "levels.npz"}], other),
