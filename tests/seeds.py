@@ -7,6 +7,8 @@ from array import array
 from rltrack.metrics.header import Origin
 from rltrack.metrics.points import Points, SeriesKey
 from rltrack.metrics.segment import build_segments
+from rltrack.records.edges import Edge, about
+from rltrack.records.models.runs import Addendum
 
 
 def log(tracker, run, values, metric="return", **fields):
@@ -38,3 +40,10 @@ def add_segment(tracker, run, writer, step, value):
     points = Points(array("q", [step]), array("d", [value]))
     (data,) = build_segments(Origin(run, 1, writer, 99, ""), [(SeriesKey("return"), points)])
     return tracker.write(lambda view: view.transaction.add_segment(data))
+
+
+def amend(tracker, run, env=None, **settings):
+    """As a script does that joins `run exec`."""
+    body = Addendum.checked(dict.fromkeys(Addendum.model_fields) | {"attempt": 1} | settings)
+    edges = [about(run), *([Edge("trained_on", env, run)] if env else [])]
+    return tracker.write(lambda view: view.add(body, edges)).id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -54,12 +55,18 @@ def _render_details(run: RunDetails) -> Iterator[str]:
         {
             "environment": f"{run.env} ({short(run.env_id)})",
             **{key: getattr(run, key) for key in ("algorithm", "group", "seed", "config")},
+            "its log names": run.reported_env,
+            "reset seeds": run.reset_seeds,
+            "tags": ", ".join(run.tags),
+            "command": run.command and shlex.join(run.command["arguments"]),
             "base": run.base and short(run.base),
             "policy": run.policy and short(run.policy),
-            "commit": run.commit and run.commit[:12],
+            "commit": run.commit and run.commit[:12] + ", with uncommitted edits" * bool(run.dirty),
             "started": f"{when(run.started)} by {run.author}",
             "ended": when(run.ended),
             "reason": run.reason,
+            "exit code": run.exit_code,
+            "evidence": run.evidence,
             "attempt": run.attempt if run.attempt > 1 else None,
             "receipt": run.receipt,
         }

@@ -10,24 +10,55 @@ from rltrack.records.record import Record, short
 from rltrack.records.refusals import NotFound, Refusal
 from rltrack.tracker.labels import label_of, name_of
 from rltrack.tracker.results import as_json
+from rltrack.tracker.run_settings import environments_of, settings_of
 from rltrack.tracker.view import View
 
 _DIFFERENCES_SHOWN = 6
 
 
-def environment_of(run: Record) -> str:
-    return str(run.source("trained_on", "env"))
+def amended(view: View, run: str) -> Record:
+    """With the settings that its script gave after it had started."""
+    return view.facts.get(run)._replace(body=settings_of(view.facts, run))
+
+
+def environment_of(view: View, run: Record) -> str:
+    """The one that its script named, if that named one."""
+    return environments_of(view.facts, run.id)[-1]
+
+
+def environment_classes(view: View, run: Record) -> dict[str, str]:
+    """Its environments, each under a key that equated versions share."""
+    return {view.checkout.equated(env)[0]: env for env in environments_of(view.facts, run.id)}
 
 
 def require_one_environment(view: View, runs: Iterable[Record], hint: str) -> None:
-    """Equated versions count as one."""
     first, *others = runs
-    alike = view.checkout.equated(environment_of(first))
-    if (other := next((run for run in others if environment_of(run) not in alike), None)) is None:
-        return
+    ours = environment_classes(view, first)
+    for other in others:
+        if (theirs := environment_classes(view, other)).keys() != ours.keys():
+            a, b = (
+                next((env for key, env in one.items() if key not in rest), min(one.values()))
+                for one, rest in ((ours, theirs), (theirs, ours))
+            )
+            raise _version_mismatch(view, first, other, a, b, hint)
+    logged = {
+        run.body["reported_env"]: run.id for run in (first, *others) if run.body["reported_env"]
+    }
+    if len(logged) > 1:
+        raise Refusal(
+            "environment_version_mismatch",
+            "their imported logs name different environments: "
+            + some(f"{env} in {name_of(view.facts, run)}" for env, run in logged.items()),
+            hint,
+            {"runs": list(logged.values()), "reported": list(logged)},
+        )
+
+
+def _version_mismatch(
+    view: View, first: Record, other: Record, a: str, b: str, hint: str
+) -> Refusal:
     from rltrack.tracker.version_diff import diff
 
-    a, b = environment_of(first), environment_of(other)
     found = diff(view, a, b, view.facts.get(b).body)
     changes = [f"{d.path} ({_brief(d.a)} → {_brief(d.b)})" for d in found.differences]
     changes += [file.path for file in found.files]
@@ -35,7 +66,7 @@ def require_one_environment(view: View, runs: Iterable[Record], hint: str) -> No
         f"{name_of(view.facts, run.id)} ran on {label_of(view.facts, env)} ({short(env)})"
         for run, env in ((first, a), (other, b))
     )
-    raise Refusal(
+    return Refusal(
         "environment_version_mismatch",
         f"{', but '.join(sides)}; they differ in {some(changes, _DIFFERENCES_SHOWN)}",
         f"{hint} `rltrack env diff {short(a)} {short(b)}` shows the change.",

@@ -14,6 +14,7 @@ from rltrack.records.record import Record
 from rltrack.rules.differences import Difference, differences
 from rltrack.rules.staleness import State, is_stale
 from rltrack.tracker.comparable import (
+    amended,
     environment_of,
     no_such_metric,
     require_one_axis,
@@ -21,6 +22,7 @@ from rltrack.tracker.comparable import (
 )
 from rltrack.tracker.labels import label_of, name_of
 from rltrack.tracker.references import Reference, resolve
+from rltrack.tracker.retractions import in_force
 from rltrack.tracker.run_metrics import all_pieces
 from rltrack.tracker.run_state import run_state
 from rltrack.tracker.standing import mark_of
@@ -28,6 +30,7 @@ from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
 Curves = dict[SeriesKey, list[Piece]]
+_WEIGHTS = ("base", "policy")
 
 
 @dataclass
@@ -72,7 +75,7 @@ class Comparison:
 @reads
 def compare(view: View, a: Reference, b: Reference, *, metric: str | None = None) -> Comparison:
     """How B's metrics and configuration differ from A's. They must share an environment version."""
-    runs = [view.facts.get(resolve(view, reference, "run")) for reference in (a, b)]
+    runs = [amended(view, resolve(view, reference, "run")) for reference in (a, b)]
     require_one_environment(view, runs, "Compare runs on one version.")
     sides, curves = [side_of(view, run) for run in runs], [curves_of(view, run.id) for run in runs]
     keys = sorted({key for each in curves for key in each if metric in (None, key.metric)})
@@ -90,7 +93,7 @@ def compare(view: View, a: Reference, b: Reference, *, metric: str | None = None
 
 
 def side_of(view: View, run: Record) -> Side:
-    state, env = mark_of(view, run.id), label_of(view.facts, environment_of(run))
+    state, env = mark_of(view, run.id), label_of(view.facts, environment_of(view, run))
     return Side(run.id, name_of(view.facts, run.id), env, state, is_stale(state))
 
 
@@ -154,4 +157,6 @@ def _compare_series(
 
 def _settings(view: View, run: Record) -> dict[str, Any]:
     settings = {key: run.body[key] for key in ("algorithm", "seed", "config")}
-    return settings | {role: run.source(role) for role in ("base", "policy")}
+    events = [run, *in_force(view.facts, run.id, "addendum")]
+    weights = {e.type: e.source for event in events for e in event.edges if e.type in _WEIGHTS}
+    return settings | dict.fromkeys(_WEIGHTS) | weights

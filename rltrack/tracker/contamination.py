@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from rltrack.graph.provenance import Provenance
-from rltrack.records.record import kind_of
+from rltrack.records.record import Record, kind_of
 from rltrack.rules.overlap import Overlap, overlap
 from rltrack.tracker.leaks import declared_environments
 from rltrack.tracker.task_index import Suites
@@ -132,9 +132,7 @@ class _Survey:
         runs = view.facts.get_many([i for i in reached if kind_of(i) == "run"])
         uses: dict[str, dict[tuple[int, ...], list[str]]] = {}
         for node in reached:
-            seeds = tuple(runs[node].body.get("reset_seeds") or ()) if node in runs else ()
-            if seeds and view.facts.about(node, "resume"):
-                seeds = ()  # Only the first attempt's are recorded.
+            seeds = _reset_seeds(view, runs[node]) if node in runs else ()
             for source in self.provenance.inputs(node):
                 if kind_of(source) == "env":
                     uses.setdefault(source, {}).setdefault(seeds, []).append(node)
@@ -161,3 +159,13 @@ class _Survey:
                 ancestry = self.upstream(subject)
                 if found := [ancestry[run] for run in exposure.runs if run in ancestry]:
                     yield exposure, [exposure.env, *reversed(min(found, key=len))]
+
+
+def _reset_seeds(view: View, run: Record) -> tuple[int, ...]:
+    """Empty where they are not all known. Unlike `settings_of`, it counts retracted addenda too."""
+    if not (seeds := run.body["reset_seeds"]):
+        return ()
+    later = view.facts.about(run.id, "resume", "addendum")
+    if any(event.kind == "resume" or event.sources("trained_on") for event in later):
+        return ()  # They speak for one attempt on one environment.
+    return tuple(sorted({*seeds, *(s for event in later for s in event.body["reset_seeds"] or ())}))

@@ -47,7 +47,7 @@ def check_contamination(
     if subject:
         environments, external = found[0].environments, found[0].external
     else:
-        environments, external = sorted({_environment(view, each) for each in subjects}), []
+        environments, external = sorted(_environments(view, subjects)), []
     paths = [*(each.path for each in findings), *(each.path for each in unchecked)]
     named = {version, *environments, *external, *subjects[:1], *(i for p in paths for i in p)}
     return ContaminationReport(
@@ -72,10 +72,11 @@ def _subject(view: View, reference: Reference) -> str:
 def _all_training(view: View) -> list[str]:
     retracted = all_retracted(view.facts)
     runs = [run for run in view.facts.of_kind("run") if run.id not in retracted]
-    passed_over = retracted | {run.source("trained_on", "env") for run in runs}
+    passed_over = retracted | _environments(view, [run.id for run in runs])
     unused = [env.id for env in view.facts.of_kind("env") if env.id not in passed_over]
     return [*(run.id for run in runs), *unused]
 
 
-def _environment(view: View, subject: str) -> str:
-    return view.facts.get(subject).source("trained_on", "env") or subject
+def _environments(view: View, subjects: list[str]) -> set[str]:
+    found = view.facts.reachable(subjects, ["trained_on"], "upstream")
+    return {each for each in found if kind_of(each) == "env"}

@@ -186,7 +186,7 @@ def _require_one_agent(view: View, groups: list[Group]) -> None:
     first_on: dict[str, Group] = {}
     for group in groups:
         run = group.members[0].run
-        first = first_on.setdefault(view.facts.get(environment_of(run)).body["name"], group)
+        first = first_on.setdefault(view.facts.get(environment_of(view, run)).body["name"], group)
         if first is not group:
             hint = "Aggregate each of those groups by itself."
             require_one_environment(view, [first.members[0].run, run], hint)
@@ -211,7 +211,7 @@ def _tasks(
     view: View, group: Group, question: Question, scales: dict[str, Any] | None
 ) -> list[TaskScores]:
     curves = [sealed_curves(view, member, question) for member in group.members]
-    env = environment_of(group.members[0].run)
+    env = environment_of(view, group.members[0].run)
     env_names = [view.facts.get(env).body["name"], label_of(view.facts, env), group.name]
     tasks = []
     for tag in sorted({dict(key.tags).get(TASK_TAG, "") for each in curves for key in each}):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rltrack.records.record import Record
 from rltrack.records.refusals import NotFound, Refusal
 from rltrack.rules.parameters import seed_of, varying_parameters
-from rltrack.tracker.comparable import require_one_environment, some
+from rltrack.tracker.comparable import amended, require_one_environment, some
 from rltrack.tracker.labels import names
 from rltrack.tracker.retractions import all_retracted
 from rltrack.tracker.view import View
@@ -30,7 +30,9 @@ class Group(NamedTuple):
 def load_groups(view: View, wanted: list[str], ignore: Collection[str]) -> list[Group]:
     """`ignore` has patterns for the parameters that may differ, such as an output folder."""
     runs: dict[str, list[Record]] = {}
-    for run in view.facts.of_kind("run"):
+    with_addenda = {addendum.subject for addendum in view.facts.of_kind("addendum")}
+    for started in view.facts.of_kind("run"):
+        run = amended(view, started.id) if started.id in with_addenda else started
         if run.body["group"] is not None:
             runs.setdefault(run.body["group"], []).append(run)
     retracted, groups = all_retracted(view.facts), []

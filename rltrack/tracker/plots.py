@@ -12,7 +12,7 @@ from rltrack.metrics.curves import curve
 from rltrack.metrics.points import Number, Points
 from rltrack.metrics.prominence import prominence
 from rltrack.records.refusals import BadInput
-from rltrack.tracker.comparable import environment_of, no_such_metric, require_one_axis
+from rltrack.tracker.comparable import environment_classes, no_such_metric, require_one_axis
 from rltrack.tracker.comparison import Curves, Side, curves_of, side_of
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.view import View
@@ -65,8 +65,8 @@ def plot(
         for key, pieces in each.items()
         if (key.metric, key.axis) == (metric, axis)
     ]
-    alike = view.checkout.equated(environment_of(records[0]))
-    return Plot(metric, axis, lines, any(environment_of(run) not in alike for run in records))
+    environments = {frozenset(environment_classes(view, run)) for run in records}
+    return Plot(metric, axis, lines, len(environments) > 1)
 
 
 def _likeliest(curves: list[Curves]) -> str:

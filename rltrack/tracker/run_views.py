@@ -16,6 +16,7 @@ from rltrack.tracker.labels import label_of, name_of
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Listing
 from rltrack.tracker.run_metrics import all_pieces
+from rltrack.tracker.run_settings import latest_receipt, opening_of, settings_of
 from rltrack.tracker.run_state import RunState, run_state, run_summary
 from rltrack.tracker.seed_groups import SeedGroup, parameters_and_groups
 from rltrack.tracker.spools import owner_liveness, spooled_runs
@@ -61,7 +62,12 @@ class RunDetails(RunRow):
     author: str
     ended: str | None
     reason: str | None
+    exit_code: int | None
     receipt: dict[str, Any] | None
+    command: dict[str, Any] | None
+    evidence: str
+    reported_env: str | None
+    reset_seeds: list[int] | None
     base: str | None
     policy: str | None
     events: int
@@ -89,7 +95,7 @@ def runs(
     page = list(islice(rows, offset, None if limit is None else offset + limit + 1))
     following = offset + limit if limit is not None and len(page) > limit else None
     shown = [RunRow(**_typed(row)) for row in page[:limit]]
-    return RunListing(shown, following, *parameters_and_groups(shown))
+    return RunListing(shown, following, *parameters_and_groups(view.facts, shown))
 
 
 def _rows(view: View, with_retracted: bool) -> Iterator[Row]:
@@ -147,7 +153,12 @@ def run_details(view: View, run: Reference) -> RunDetails:
         author=record.event["author"],
         ended=finish.time if finish else None,
         reason=finish.body["reason"] if finish else None,
-        receipt=record.body["receipt"],
+        exit_code=finish.body["exit_code"] if finish else None,
+        receipt=latest_receipt(view.facts, state),
+        command=opening_of(view.facts, state).body["command"],
+        evidence=record.body["evidence"],
+        reported_env=record.body["reported_env"],
+        reset_seeds=settings_of(view.facts, record.id)["reset_seeds"],
         base=record.source("base"),
         policy=record.source("policy"),
         events=sum(summary["count"] for summary in row["metrics"].values()),

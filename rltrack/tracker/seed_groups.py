@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rltrack.rules.parameters import seed_of, varying_parameters
+from rltrack.store.facts import Facts
 from rltrack.tracker.results import Fields
 
 if TYPE_CHECKING:
@@ -22,15 +23,19 @@ class SeedGroup:
     metrics: dict[str, Fields]  # Empty until all have finished.
 
 
-def parameters_and_groups(rows: list[RunRow]) -> tuple[dict[str, list[Any]], list[SeedGroup]]:
+def parameters_and_groups(
+    facts: Facts, rows: list[RunRow]
+) -> tuple[dict[str, list[Any]], list[SeedGroup]]:
     """A group that statistics would refuse is not pooled here either."""
     seeds = [seed_of(row.seed, row.config) for row in rows]
     parameters = varying_parameters([row.config for row in rows], seeds)
-    alike: dict[tuple[str, str, str | None, str], list[int]] = {}
+    alike: dict[tuple[Any, ...], list[int]] = {}
+    environments = _other_environments(facts, [row.id for row in rows if row.group is not None])
     for place, row in enumerate(rows):
         if row.group is not None and row.state != "retracted":
             values = repr([column[place] for column in parameters.values()])
-            alike.setdefault((row.group, row.env_id, row.algorithm, values), []).append(place)
+            key = (row.group, row.env_id, *sorted(environments[row.id]), row.algorithm, values)
+            alike.setdefault(key, []).append(place)
     groups = []
     for (name, *_), places in alike.items():
         known = [seeds[place] for place in places if seeds[place] is not None]
@@ -38,6 +43,14 @@ def parameters_and_groups(rows: list[RunRow]) -> tuple[dict[str, list[Any]], lis
             members = [rows[place] for place in places]
             groups.append(SeedGroup(name, [row.id for row in members], _spreads(members)))
     return parameters, groups
+
+
+def _other_environments(facts: Facts, runs: list[str]) -> dict[str, set[str]]:
+    """Those that a run's imported log or its script named, which its row does not show."""
+    found = {i: {run.body["reported_env"] or ""} for i, run in facts.get_many(runs).items()}
+    for addendum in facts.of_kind("addendum") if runs else ():
+        found.get(addendum.subject, set()).update(addendum.sources("trained_on"))
+    return found
 
 
 def _spreads(rows: list[RunRow]) -> dict[str, Fields]:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from project import GRID, HOLDOUT, REWARDS, sha
+from seeds import amend
 
 from rltrack.rules.overlap import Suite, listed_tasks, overlap
 from rltrack.tracker.contamination import exposure_verdicts
@@ -119,6 +120,24 @@ def test_reset_seeds_narrow_an_environments(seeds, reset_seeds, shared):
     held_out = Suite(listed_tasks([{"id": "CartPole-v1", "seeds": [2**70]}]))
 
     assert overlap(training, held_out, reset_seeds).shared == shared
+
+
+def test_a_runs_reset_seeds_count_only_while_they_are_all_known(project):
+    tracker, tasks = project.tracker, [{"id": "maze-1", "seeds": {"from": 100, "to": 199}}]
+    tracker.register_benchmark(HOLDOUT | {"name": "seeded", "task_suite": tasks})
+    runs = {
+        name: project.train(name, reset_seeds=[0, 1]) for name in ("apart", "resumed", "reseeded")
+    }
+    project.train("inside", reset_seeds=[99, 100])
+    project.train("unknown")
+    tracker.start_run(resume="resumed").finish()
+    tracker.retract(amend(tracker, runs["reseeded"].id, reset_seeds=[150]), reason="hide it")
+
+    report = tracker.check_contamination("seeded")
+
+    leaked = {report.labels[finding.path[-1]] for finding in report.findings}
+    assert leaked == {"resumed", "reseeded", "inside", "unknown"}
+    assert verdict(project, "apart.pt", "seeded") == "clean"
 
 
 def test_a_declaration_is_made_once_and_a_dry_run_makes_none(project):

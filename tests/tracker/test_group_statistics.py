@@ -4,7 +4,7 @@ import numpy
 import pytest
 from project import GRID, refused
 from scipy import stats
-from seeds import add_group, add_run, add_segment, log
+from seeds import add_group, add_run, add_segment, amend, log
 
 from rltrack.records.edges import Edge, about
 from rltrack.records.models.runs import Finish
@@ -142,6 +142,29 @@ def test_one_odd_run_refuses_its_group(project, tracker, code, values, options):
 
     assert error["code"] == code
     assert "odd" in error["message"]
+
+
+def test_what_a_script_adds_to_its_run_counts(project, tracker):
+    run = add_run(tracker, "joined", [0, 6])
+    amend(tracker, run, group="old", seed=3)
+    assert tracker.aggregate("old", "return").mean.value == 3
+
+    amend(tracker, tracker.run("old-0").id, other_environment(tracker))
+
+    assert project.error(*AGGREGATE, status=4)["code"] == "environment_version_mismatch"
+    assert not any(tracker.run("old-0").id in group.runs for group in tracker.runs().groups)
+
+
+def test_imported_logs_of_two_environment_ids_are_not_pooled(project):
+    for version in (3, 4):
+        header = f'#{{"t_start": 0, "env_id": "Humanoid-v{version}"}}'
+        project.write(f"v{version}/0.monitor.csv", f"{header}\nr,l,t\n1.5,10,0.1\n")
+        project.data("run", "import", f"v{version}", "--env", "grid", "--group", "old")
+
+    error = project.error(*AGGREGATE, status=4)
+
+    assert sorted(error["details"]["reported"]) == ["Humanoid-v3", "Humanoid-v4"]
+    assert project.tracker.runs().groups == []
 
 
 def test_a_parameter_that_cannot_matter_may_be_ignored(project, tracker):
