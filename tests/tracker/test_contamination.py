@@ -46,6 +46,31 @@ def test_exposure_follows_the_whole_ancestry_and_outlives_a_retraction(project):
     )
 
 
+def test_a_generation_has_seen_what_its_parents_collected(project):
+    environment(project, "leaky", ["maze-8"])
+    project.data("generation", "register", "g0", "--checkpoint", sha(0))
+    for number, env in ((1, "leaky"), (2, "grid")):
+        project.train(f"collect-{number}", env=env, policy=sha(0))
+        project.data(
+            "generation",
+            "register",
+            f"child-{number}",
+            "--parent",
+            "g0",
+            "--checkpoint",
+            sha(number),
+            "--collection-run",
+            f"collect-{number}",
+        )
+
+    assert [verdict(project, each) for each in ("child-1", sha(1), "child-2", "g0")] == [
+        "contaminated",
+        "contaminated",
+        "clean",
+        "not_checked",
+    ]
+
+
 def test_each_subject_gets_its_own_verdict_and_paths(project):
     leaks = [environment(project, f"leaky-{n}", [f"maze-{n}"]) for n in (8, 9)]
     runs = [project.train("a"), project.train("b", env="leaky-8", base="a.pt")]

@@ -7,7 +7,7 @@ from scipy import stats
 from seeds import add_group, add_run, add_segment, amend, log
 
 from rltrack.records.edges import Edge, about
-from rltrack.records.models.runs import Finish
+from rltrack.records.models.runs import Finish, Run
 from rltrack.rules.aggregates import aggregates
 
 PAIRED = ("stats", "paired", "--candidate", "new", "--incumbent", "old", "--metric", "return")
@@ -155,16 +155,19 @@ def test_what_a_script_adds_to_its_run_counts(project, tracker):
     assert not any(tracker.run("old-0").id in group.runs for group in tracker.runs().groups)
 
 
-def test_imported_logs_of_two_environment_ids_are_not_pooled(project):
-    for version in (3, 4):
-        header = f'#{{"t_start": 0, "env_id": "Humanoid-v{version}"}}'
-        project.write(f"v{version}/0.monitor.csv", f"{header}\nr,l,t\n1.5,10,0.1\n")
-        project.data("run", "import", f"v{version}", "--env", "grid", "--group", "old")
+def test_imported_logs_of_two_environment_ids_are_not_pooled(project, tracker):
+    model = tracker.read(lambda view: view.facts.get(tracker.run("old-0").id))
+    edges = [Edge("trained_on", model.source("trained_on"))]
+    for seed in (3, 4):
+        run = Run.checked(
+            model.body | {"name": f"v{seed}", "seed": seed, "reported_env": f"Humanoid-v{seed}"}
+        )
+        tracker.write(lambda view, run=run: view.add(run, edges))
 
     error = project.error(*AGGREGATE, status=4)
 
-    assert sorted(error["details"]["reported"]) == ["Humanoid-v3", "Humanoid-v4"]
-    assert project.tracker.runs().groups == []
+    assert error["details"]["reported"] == ["Humanoid-v3", "Humanoid-v4"]
+    assert [len(group.runs) for group in tracker.runs().groups] == [3]
 
 
 def test_a_parameter_that_cannot_matter_may_be_ignored(project, tracker):
