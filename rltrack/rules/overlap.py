@@ -56,7 +56,7 @@ class Overlap(NamedTuple):
     """`tasks` holds only those that the benchmark lists by id, as no text is stored."""
 
     shared: int
-    tasks: list[str]
+    tasks: tuple[str, ...]
     unchecked: str | None  # Why there may be more.
 
 
@@ -84,7 +84,7 @@ def overlap(training: Suite, held_out: Suite, reset_seeds: Collection[int] = ())
             " and ".join(map(_NOUNS.__getitem__, sorted(s.forms))) for s in (training, held_out)
         )
         unchecked = f"it has {ours}, and the benchmark has {theirs}"
-    return Overlap(shared, sorted(tasks), unchecked)
+    return Overlap(shared, tuple(sorted(tasks)), unchecked)
 
 
 def _among(wanted: Prints, ordered: Prints) -> Any:

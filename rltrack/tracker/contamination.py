@@ -49,7 +49,7 @@ class Contamination:
         for exposure, path in self._survey.reaching(self._subject, _Exposure.leaks):
             shared, tasks, _ = exposure.overlap
             if shared:
-                found.append(Finding(path, shared, "measured", tasks[:_TASKS_SHOWN], None))
+                found.append(Finding(path, shared, "measured", [*tasks[:_TASKS_SHOWN]], None))
             if exposure.declared_by:
                 found.append(Finding(path, size, "declared", [], exposure.declared_by))
         return found
@@ -91,7 +91,7 @@ def exposure_verdicts(
 
 
 class _Exposure(NamedTuple):
-    """The runs that saw one environment with the same seeds. With no runs, the environment."""
+    """The runs that overlap alike through one environment. With no runs, the environment."""
 
     env: str
     runs: tuple[str, ...]
@@ -120,10 +120,17 @@ class _Survey:
         uses, asked = self._uses(view), {i for i in subjects if kind_of(i) == "env"}
         for env, record in sorted(view.facts.get_many(uses.keys() | asked).items()):
             suite = suites.of(record)
-            groups = [(seeds, tuple(runs)) for seeds, runs in uses.get(env, {}).items()]
-            for seeds, runs in [((), ())] * (env in asked) + sorted(groups):
-                found = overlap(suite, held_out, seeds)
-                self._exposures.append(_Exposure(env, runs, found, declared.get(env)))
+            if env in asked:
+                self._exposures.append(
+                    _Exposure(env, (), overlap(suite, held_out), declared.get(env))
+                )
+            alike: dict[Overlap, list[str]] = {}
+            for seeds, runs in sorted(uses.get(env, {}).items()):
+                alike.setdefault(overlap(suite, held_out, seeds), []).extend(runs)
+            for found, runs in alike.items():
+                self._exposures.append(
+                    _Exposure(env, tuple(sorted(runs)), found, declared.get(env))
+                )
         self.exposed = self.spread(lambda exposure: True)
 
     def _uses(self, view: View) -> dict[str, dict[tuple[int, ...], list[str]]]:

@@ -54,7 +54,7 @@ def test_divergence_and_disputed_steps_are_shown_and_never_hidden(project):
 
     (found,) = project.data("compare", "a", "b")["metrics"]
 
-    assert (found["conflicts"], found["only_b"]) == ([1], [])
+    assert (found["conflicts"], found["only_b"], found["shared_steps"]) == ([1], [], 3)
     assert (found["steps"], found["max_abs_delta"], found["delta"]) == ([2], "NaN", 0)
 
 
@@ -108,6 +108,7 @@ def test_a_thinned_plot_keeps_its_spikes_and_ends(project):
 
 
 @pytest.mark.parametrize("values", [[1, 2, 3], [5], [1.7e308, -1.7e308], [5e-324, 0], [math.nan]])
+@pytest.mark.heavy
 def test_any_curve_is_drawn_within_the_width_as_plain_text(project, values):
     add_run(project.tracker, "a\x1b[2J", values, status="running")
     add_run(project.tracker, "b", values, status="running")

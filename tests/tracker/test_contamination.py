@@ -127,7 +127,7 @@ def test_tasks_overlap_exactly_where_their_seeds_do(training, held_out):
 
     found = overlap(Suite(listed_tasks(training)), Suite(listed_tasks(held_out)))
 
-    assert found == (len(shared), sorted(shared), None)
+    assert found == (len(shared), tuple(sorted(shared)), None)
 
 
 @pytest.mark.parametrize(
@@ -158,10 +158,13 @@ def test_a_runs_reset_seeds_count_only_while_they_are_all_known(project):
     tracker.start_run(resume="resumed").finish()
     tracker.retract(amend(tracker, runs["reseeded"].id, reset_seeds=[150]), reason="hide it")
 
+    second = environment(project, "second", ["maze-1"])
+    amend(tracker, project.train("two", reset_seeds=[0]).id, second)
+
     report = tracker.check_contamination("seeded")
 
     leaked = {report.labels[finding.path[-1]] for finding in report.findings}
-    assert leaked == {"resumed", "reseeded", "inside", "unknown"}
+    assert leaked == {"resumed", "reseeded", "inside", "unknown", "two"}
     assert verdict(project, "apart.pt", "seeded") == "clean"
 
 

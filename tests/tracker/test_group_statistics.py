@@ -135,6 +135,7 @@ def test_a_finish_that_lists_a_missing_segment_is_refused(project, tracker):
         ("non_finite_value", [0, math.inf], {}),
     ],
 )
+@pytest.mark.heavy
 def test_one_odd_run_refuses_its_group(project, tracker, code, values, options):
     add_run(tracker, "odd", values, **{"group": "old", "seed": 3} | options)
 
@@ -184,6 +185,7 @@ def test_a_parameter_that_cannot_matter_may_be_ignored(project, tracker):
         ("axis_mismatch", NEW, {"axis": "episodes"}),
     ],
 )
+@pytest.mark.heavy
 def test_groups_that_cannot_be_paired_are_refused(project, tracker, code, scores, options):
     add_group(tracker, "new", scores, **options)
 
@@ -246,6 +248,7 @@ def test_groups_are_tasks_each_on_its_own_scale(project, tracker):
     )
 
 
+@pytest.mark.heavy
 def test_groups_that_are_not_one_agent_on_several_tasks_are_refused(tracker):
     cliff = other_environment(tracker)
     add_group(tracker, "duplicate_task", NEW)

@@ -48,6 +48,7 @@ def outcome(report):
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "tsv", "parquet"])
+@pytest.mark.heavy
 def test_the_same_text_is_found_across_formats_and_a_disjoint_split_is_not(project, suffix):
     training = suite(project, f"train.{suffix}", TRAIN)
 
@@ -88,6 +89,7 @@ def test_ids_in_a_file_are_compared_with_listed_ones(project):
     assert outcome(check(project, ["maze-1"], training)) == ("contaminated", 1)
 
 
+@pytest.mark.heavy
 def test_what_cannot_be_compared_is_never_clean(project):
     text, other = suite(project, "train.jsonl", TRAIN), suite(project, "test.jsonl", DISJOINT)
     project.write("levels.npz", b"\0levels")
@@ -114,6 +116,14 @@ def test_what_cannot_be_compared_is_never_clean(project):
         report = check(project, training, held_out)
         assert outcome(report) == ("not_checked", 0), reason
         assert reason in report.unchecked[0].reason
+
+
+def test_a_version_whose_fingerprints_never_arrived_is_not_checked(project, monkeypatch):
+    monkeypatch.setattr("rltrack.tracker.registration.record_task_index", lambda *given: None)
+
+    report = check(project, ["maze-1", suite(project, "train.jsonl", TRAIN)], ["maze-8"])
+
+    assert report.verdict == "not_checked"
 
 
 def test_one_unreadable_file_on_both_sides_is_contamination(project):
@@ -167,6 +177,7 @@ def test_registering_again_with_pyarrow_mends_an_unread_parquet_file(project, mo
         ("t.txt", "a\nb\nc\nd\n", "input_too_large", "line 4"),
     ],
 )
+@pytest.mark.heavy
 def test_a_task_file_that_would_lose_a_task_is_refused(
     project, monkeypatch, name, content, code, place
 ):
