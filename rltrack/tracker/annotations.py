@@ -8,7 +8,6 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.order import latest
 from rltrack.records.record import Record, kind_of, short
 from rltrack.records.refusals import BadInput, Refusal
-from rltrack.records.scrub import scrub_fields
 from rltrack.tracker.labels import name_of
 from rltrack.tracker.pins import NOUNS, VERSION_KINDS
 from rltrack.tracker.references import Reference, resolve
@@ -42,7 +41,7 @@ def rename(view: View, reference: Reference, name: str) -> Renamed:
     """Give a record another name. Its id, and all that rests on it, stay as they are."""
     from rltrack.records.models.annotations import Rename
 
-    body, subject = Rename.checked(scrub_fields({"name": name})), resolve(view, reference)
+    body, subject = Rename.checked({"name": name}), resolve(view, reference)
     kind, old_name = kind_of(subject), name_of(view.facts, subject)
     if (spoken_of := view.facts.get(subject).subject) != subject:
         raise Refusal(
@@ -82,7 +81,7 @@ def note(view: View, reference: Reference, text: str) -> Annotated:
     """Attach a note to any record."""
     from rltrack.records.models.annotations import Note
 
-    body, subject = Note.checked(scrub_fields({"text": text})), resolve(view, reference)
+    body, subject = Note.checked({"text": text}), resolve(view, reference)
     written = view.add(body, _after(subject, latest(view.facts.about(subject, "note"))))
     return Annotated(written.id, True, subject, name_of(view.facts, subject))
 
@@ -92,7 +91,7 @@ def tag(view: View, reference: Reference, tag: str, *, remove: bool = False) -> 
     """Tag any record, or take a tag off. A tag that another clone adds meanwhile stays on."""
     from rltrack.records.models.annotations import Tag
 
-    body = Tag.checked(scrub_fields({"tag": tag, "removed": remove}))
+    body = Tag.checked({"tag": tag, "removed": remove})
     if "," in body.tag or not body.tag.isprintable():
         raise BadInput(
             "invalid_tag",

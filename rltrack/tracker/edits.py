@@ -63,6 +63,17 @@ class Edits:
             self.masked.add(path)
         self.files[path], self.size = File(file.mode, data), self.size + len(data)
 
+    def leave_out_filtered(self) -> None:
+        """Git would not store these as they are: a filter encrypts them, or hands them to LFS."""
+        if asked := b"".join(os.fsencode(f"./{p}\0") for p, file in self.files.items() if file):
+            said = self.repository.git("check-attr", "-z", "--stdin", "filter", stdin=asked).stdout
+            words = os.fsdecode(said).split("\0")
+            for path, value in zip(words[::3], words[2::3], strict=False):
+                if value not in ("unspecified", "unset"):
+                    del self.files[path := path.removeprefix("./")]
+                    self.masked.discard(path)
+                    self.omitted.add(path)
+
 
 def read_edits(repository: Repository, objects: Objects) -> Edits:
     edits, untracked = Edits(repository, None), []
@@ -92,6 +103,7 @@ def _take_submodule(edits: Edits, path: str, committed: str) -> None:
         repository = Repository(folder)
         with contextlib.closing(Objects(repository)) as objects:
             inner = read_edits(repository, objects)
+        inner.leave_out_filtered()
         if inner != Edits(repository, committed):
             edits.submodules[path] = inner
             edits.masked |= {f"{path}/{each}" for each in inner.masked}

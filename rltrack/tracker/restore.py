@@ -8,13 +8,13 @@ import tempfile
 from dataclasses import dataclass
 
 from rltrack.records.refusals import BadInput, NotFound
-from rltrack.store.git import Repository
+from rltrack.store.git import NO_HOOKS, Repository
 from rltrack.store.transport import store_remote
 from rltrack.tracker.edits import GITLINK
 from rltrack.tracker.labels import name_of
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.run_state import code_of, run_state
-from rltrack.tracker.snapshot_refs import NO_HOOKS, fetch_snapshot
+from rltrack.tracker.snapshot_refs import fetch_snapshot
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace, reads
 

@@ -6,10 +6,10 @@ import hashlib
 import os
 from collections import defaultdict
 
-from rltrack.store.git import git_failed
+from rltrack.store.git import NO_HOOKS, git_failed
 from rltrack.store.packs import DURABLE, pack_list_path
 from rltrack.tracker.edits import GITLINK, Edits
-from rltrack.tracker.snapshot_refs import NO_HOOKS, SNAPSHOT_REFS
+from rltrack.tracker.snapshot_refs import SNAPSHOT_REFS
 
 # No author and no time, so that the same edits are one snapshot for everyone.
 _SIGNATURES = b"author rltrack <> 0 +0000\ncommitter rltrack <> 0 +0000\n"

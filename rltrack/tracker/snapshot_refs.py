@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 
 from rltrack.records.refusals import TryAgain
 from rltrack.records.scrub import scrub
-from rltrack.store.git import Repository
+from rltrack.store.git import NO_HOOKS, Repository
 
 if TYPE_CHECKING:
     from rltrack.tracker.workspace import Workspace
 
 # One ref per snapshot, named by its commit, so that clones never contend for one.
 SNAPSHOT_REFS = "refs/rltrack/snapshots/"
-NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 
 
 def snapshots_shared(repository: Repository) -> bool:
@@ -30,7 +29,8 @@ def push_snapshots(workspace: Workspace, remote: str) -> None:
     if repository.git("for-each-ref", "--count=1", SNAPSHOT_REFS).stdout:
         options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
         refspec = f"{SNAPSHOT_REFS}*:{SNAPSHOT_REFS}*"
-        pushed = repository.git(*NO_HOOKS, "push", *options, "--", remote, refspec, check=False)
+        settings = (*NO_HOOKS, "-c", f"remote.{remote}.mirror=false")
+        pushed = repository.git(*settings, "push", *options, "--", remote, refspec, check=False)
         if pushed.returncode:
             raise _unreachable(remote, pushed.stderr)
 

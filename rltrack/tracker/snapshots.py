@@ -13,13 +13,14 @@ from rltrack.records.notices import notify
 from rltrack.records.record import Record
 from rltrack.records.refusals import Refusal
 from rltrack.records.scrub import scrub
+from rltrack.store.git import NO_HOOKS
 from rltrack.tracker.edit_watch import Watch, watch
 from rltrack.tracker.edits import Edits, read_edits
 from rltrack.tracker.files import CommitFiles
 from rltrack.tracker.pins import spec_paths, task_files
 from rltrack.tracker.run_state import run_state
 from rltrack.tracker.snapshot_commits import snapshot_id, write_snapshot
-from rltrack.tracker.snapshot_refs import NO_HOOKS, SNAPSHOT_REFS
+from rltrack.tracker.snapshot_refs import SNAPSHOT_REFS
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -122,6 +123,7 @@ def _with_pinned_files(view: View, edits: Edits, env: str) -> Edits:
         blob = committed.blob_id(path)
         if blob is None or (digest and committed.digest(path) != digest):
             edits.take(objects, path, blob)
+    edits.leave_out_filtered()
     return edits
 
 

@@ -19,13 +19,16 @@ SPEC = {
 }
 
 
-def report(label, action, repeats):
-    times = []
+def report(repeats, actions):
+    """In turns, so that a busy machine slows each alike."""
+    times = {label: [] for label in actions}
     for _ in range(repeats):
-        began = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - began)
-    print(f"  {label:28} {statistics.median(times) * 1e3:8.2f} ms")
+        for label, action in actions.items():
+            began = time.perf_counter()
+            action()
+            times[label].append(time.perf_counter() - began)
+    for label, taken in times.items():
+        print(f"  {label:28} {statistics.median(taken) * 1e3:8.2f} ms")
 
 
 def measure(root, files):
@@ -44,19 +47,18 @@ def measure(root, files):
     git("add", "-A")
     git("commit", "-qm", "Start")
     tracker.register_environment(SPEC)
-    repeats = 300 if files < 2000 else 9
+    repeats = 300 if files < 2000 else 15
     print(f"{files:,} files (medians)")
-    report("git status", lambda: git("status"), min(repeats, 30))
-    report("capture, clean", lambda: capture_code(tracker), repeats)
+    report(repeats, {"git status": lambda: git("status"), "capture": lambda: capture_code(tracker)})
     names = map(str, range(10**6))
 
     def start():
         tracker.create_run(f"run-{next(names)}", env="grid")
 
-    report("create_run, clean", start, repeats)
+    report(repeats, {"create_run, clean": start})
     (root / "part0/0.py").write_text("edited\n")
-    report("create_run, a new edit", start, 1)
-    report("create_run, the same edit", start, repeats)
+    report(1, {"create_run, a new edit": start})
+    report(repeats, {"create_run, the same edit": start})
 
 
 if __name__ == "__main__":

@@ -104,10 +104,13 @@ def test_secret_and_bulk_files_stay_out_of_git(project, monkeypatch):
     monkeypatch.setattr(snapshot_policy, "LARGEST_FILE_BYTES", 1000)
     project.write("config.yaml", "fixture_password: committed-dummy\n")
     project.write(".gitignore", "*.pt\nignored.py\n")
+    project.write(".gitattributes", "vault.txt filter=crypt\n")
+    project.write("vault.txt", "")
     project.commit()
     for name in (".env", "staged.env", "secrets.py", "data/rows.csv", "venv/a.py", "a/ignored.py"):
         project.write(name, "not-for-git")
     project.write("venv/pyvenv.cfg", "")
+    project.write("vault.txt", "not-for-git")
     project.write("a/huge.py", "not-for-git" * 100)
     project.git("add", "-N", "staged.env")
     project.write("config.yaml", "fixture_password: committed-dummy\napi_key: not-for-git\nlr: 1\n")
@@ -120,7 +123,7 @@ def test_secret_and_bulk_files_stay_out_of_git(project, monkeypatch):
     assert TOKEN not in stored
     code = project.tracker.run_code("run")
     assert code.masked == ["config.yaml", "train.py"]
-    assert code.omitted == ["a/huge.py", "secrets.py", "staged.env"]
+    assert code.omitted == ["a/huge.py", "secrets.py", "staged.env", "vault.txt"]
     config = restored(project, "run")["config.yaml"]
     assert config == "fixture_password: committed-dummy\napi_key: [redacted]\nlr: 1\n"
 
