@@ -10,7 +10,7 @@
   name: rltrack status
   description: Stop a push while any result is stale in this checkout.
   entry: rltrack status --check
-  language: python
+  language: system  # Versions may pin packages, which only the project's own environment has.
   pass_filenames: false
   always_run: true
   stages: [pre-push]

@@ -28,11 +28,12 @@ def _render_shown(shown: Shown) -> Iterator[str]:
     yield line(paint(f"{shown.kind} {shown.name}", bold=True), "  ", state(shown.state))
     event = shown.event or {}
     recorded = event and f"{when(event['time'])} by {event['author']}"
-    first_name = shown.body.get("name")
+    given = shown.body.get("name")
+    is_about_another = any(edge.type == "about" for edge in shown.edges)
     yield from fields(
         {
             "id": shown.id,
-            "first named": first_name if first_name != shown.name else None,
+            "name" if is_about_another else "first named": given if given != shown.name else None,
             "also named": ", ".join(shown.other_names),
             **{key: value for key, value in shown.body.items() if key != "name"},
             "tags": ", ".join(shown.tags),

@@ -90,6 +90,11 @@ def scrub_label(text: str) -> str:
     return without_assignments(without_shapes(text))
 
 
+def scrub_key(key: str) -> str:
+    """For a retry's key, where two must stay two: one that holds a secret becomes its digest."""
+    return key if scrub_label(key) == key else blake3(key.encode(errors="replace")).hexdigest(16)
+
+
 def scrub_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """A metric's tags. Those that may tell two series apart, as `token` or `host` may, still do."""
 

@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 
 from rltrack.records.edges import about
 from rltrack.records.notices import notify
-from rltrack.records.record import Record
 from rltrack.records.refusals import Refusal
 from rltrack.records.scrub import scrub
-from rltrack.store.git import NO_HOOKS
 from rltrack.tracker.edit_watch import Watch, watch
 from rltrack.tracker.edits import Edits, read_edits
 from rltrack.tracker.files import CommitFiles
@@ -89,20 +87,6 @@ def pin_code(view: View, run: str, attempt: int, code: Code) -> None:
         body = Snapshot(snapshot=snapshot, dirty=dirty, masked=masked, omitted=omitted)
         view.add(body, [about(started)])
     view.transaction.after_commit.append(lambda: _keep(view.workspace, edits, snapshot))
-
-
-def forget_snapshots(workspace: Workspace, records: list[Record]) -> list[str]:
-    """After a purge, drop the snapshots that only these records used. Returns their commits."""
-    unused = {r.body["snapshot"] for r in records if r.kind == "snapshot" and r.body["dirty"]}
-    if unused:
-        with workspace.store.snapshot() as facts:
-            unused -= {record.body["snapshot"] for record in facts.of_kind("snapshot")}
-    # A commit of the user's own is not ours to drop: clean runs name it without a record.
-    unused -= {None, *(record.event.get("commit") for record in records)}
-    kept = sorted(each for each in unused if workspace.store.objects.resolve(SNAPSHOT_REFS + each))
-    for snapshot in kept:
-        workspace.repository.git(*NO_HOOKS, "update-ref", "-d", SNAPSHOT_REFS + snapshot)
-    return kept
 
 
 def _with_pinned_files(view: View, edits: Edits, env: str) -> Edits:

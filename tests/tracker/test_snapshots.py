@@ -203,12 +203,12 @@ def test_each_attempt_has_its_own_code(project):
 def test_a_refused_or_dry_run_writes_no_snapshot(project):
     project.train("taken")
     project.write("train.py", "new")
-    objects = project.git("count-objects", "-v")
+    objects = project.git("cat-file", "--batch-all-objects", "--batch-check")
 
     assert project.error("run", "start", "taken", "--env", "grid", status=4)["code"] == "name_taken"
     project.text("run", "start", "other", "--env", "grid", "--dry-run")
 
-    assert project.git("count-objects", "-v") == objects
+    assert project.git("cat-file", "--batch-all-objects", "--batch-check") == objects
 
 
 def test_restoring_overwrites_nothing(project):
