@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rltrack.tracker.audit import Conflict
     from rltrack.tracker.results import Fields
     from rltrack.tracker.staleness import Affected, Changed, Invalidation, Status, Why
+    from rltrack.tracker.unpushed import Unpushed
 
 _MOST_ROWS = 100
 _COUNTED = {
@@ -56,12 +57,14 @@ def render_status(status: Status) -> Iterator[str]:
             yield f"{count(number, 'result')} {meaning}"
     yield from render_audit(status.conflicts, status.quarantined)
     if waiting := status.unpushed:
-        amount = (
-            f"More than {waiting.notes} notes" if waiting.more else count(waiting.notes, "note")
-        )
-        what = "A purge" if waiting.purge else amount
-        how = "git push" if waiting.hooks else "rltrack sync"
-        yield paint(f"{what} not on {waiting.remote} yet: run `{how}`.", "yellow")
+        yield paint(_describe_unpushed(waiting), "yellow")
+
+
+def _describe_unpushed(waiting: Unpushed) -> str:
+    notes = f"{'More than ' * waiting.more}{count(waiting.notes, 'note')}"
+    what = "A purge is" if waiting.purge else f"{notes} {'is' if waiting.notes == 1 else 'are'}"
+    how = "`git push`" if waiting.hooks else "`rltrack sync`, since git does not run the hooks here"
+    return f"{what} not on {waiting.remote} yet: run {how}."
 
 
 def render_audit(conflicts: Sequence[Conflict], quarantined: Sequence[Fields]) -> Iterator[str]:

@@ -6,6 +6,7 @@ import shlex
 
 OPENING = "#!/bin/sh\n# Written by rltrack. `rltrack hooks uninstall` puts back what was here.\n"
 CLOSING = "# End of rltrack's hook.\n"
+EARLIER_FOLDER = "hooks.before-rltrack"
 
 _FIND = """\
 rltrack_run() {{
@@ -74,17 +75,34 @@ rltrack_filter() {
 _BODIES = {"pre-push": _PRE_PUSH, "reference-transaction": _REFERENCE_TRANSACTION}
 OUR_HOOKS = tuple(_BODIES)
 
+_SET_ASIDE = f'rltrack_folder="${{0%/*}}/../{EARLIER_FOLDER}"\n'
 
-def hook_script(name: str, command: str, earlier: str) -> str:
-    """`earlier` is a shell word: the folder of the hook that runs before ours."""
+# Asking git costs more than all the rest, so it is done only after its settings have changed.
+_HOOKS_PATH = """\
+rltrack_folder={theirs}
+if ! [ "$0" -nt "${{0%/*/*/*}}/config" ] ||
+	[ "${{GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}}" -nt "$0" ]; then
+	rltrack_was=$rltrack_folder
+	rltrack_folder=$(git config --type=path --get-all core.hooksPath |
+		grep -vxF "${{0%/*}}" | tail -1)
+	rltrack_folder=${{rltrack_folder:-${{0%/*/*/*}}/hooks}}
+	[ "$rltrack_folder" != "$rltrack_was" ] || touch "$0"
+fi
+"""
+_PASS_ON = '[ ! -x "$rltrack_earlier" ] || exec "$rltrack_earlier" "$@"'
+
+
+def hook_script(name: str, command: str, hooks_path: str | None) -> str:
+    """It first runs the hook in the user's `hooks_path`, or else the one that it displaced."""
+    folder = (
+        _SET_ASIDE if hooks_path is None else _HOOKS_PATH.format(theirs=shlex.quote(hooks_path))
+    )
+    opening = f"{OPENING}{folder}rltrack_earlier=$rltrack_folder/{name}\n"
+    if name not in _BODIES:
+        return f"{opening}{_PASS_ON}\n{CLOSING}"
     return (
-        f"{OPENING}rltrack_earlier={earlier}/{name}\n"
-        f"{_FIND.format(command=shlex.quote(command))}{_BODIES[name]}"
+        f"{opening}{_FIND.format(command=shlex.quote(command))}{_BODIES[name]}"
         # Another hook may be a link to this file, and wants only what used to be here.
         f'case ${{0##*/}} in\n{name}*) rltrack_hook "$@" || exit ;;\n'
-        f'*) [ ! -x "$rltrack_earlier" ] || exec "$rltrack_earlier" "$@" ;;\nesac\n{CLOSING}'
+        f"*) {_PASS_ON} ;;\nesac\n{CLOSING}"
     )
-
-
-def forwarding_script(name: str, earlier: str) -> str:
-    return f'{OPENING}[ ! -x {earlier}/{name} ] || exec {earlier}/{name} "$@"\n{CLOSING}'

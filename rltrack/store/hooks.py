@@ -10,17 +10,15 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shlex
 import shutil
 import sysconfig
 from pathlib import Path
 
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
-from rltrack.store.hook_scripts import CLOSING, OPENING, OUR_HOOKS, forwarding_script, hook_script
+from rltrack.store.hook_scripts import CLOSING, EARLIER_FOLDER, OPENING, OUR_HOOKS, hook_script
 from rltrack.system import replace_file
 
-_EARLIER_FOLDER = "hooks.before-rltrack"
 _DETOUR_SETTINGS = "rltrack/hooks.config"
 _FORWARDED = (
     *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit"),
@@ -39,7 +37,7 @@ class Hooks:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._own = Path(repository.common_dir, "hooks")
-        self._earlier = Path(repository.common_dir, _EARLIER_FOLDER)
+        self._earlier = Path(repository.common_dir, EARLIER_FOLDER)
         self._detour = Path(repository.home, "hooks")
 
     def folder(self) -> Path:
@@ -102,18 +100,15 @@ class Hooks:
     def _scripts(self) -> dict[Path, str]:
         command, theirs = _command(), self._users_folder()
         if theirs is None:
-            earlier = f'"${{0%/*}}"/../{_EARLIER_FOLDER}'
             return {
-                _ours(self._own, name) or self._own / name: hook_script(name, command, earlier)
+                _ours(self._own, name) or self._own / name: hook_script(name, command, None)
                 for name in OUR_HOOKS
             }
         present = [
             n for n in _FORWARDED_IF_PRESENT if Path(self._repository.root, theirs, n).exists()
         ]
-        earlier = shlex.quote(theirs)
-        scripts = {name: forwarding_script(name, earlier) for name in (*_FORWARDED, *present)}
-        scripts |= {name: hook_script(name, command, earlier) for name in OUR_HOOKS}
-        return {self._detour / name: script for name, script in scripts.items()}
+        names = (*OUR_HOOKS, *_FORWARDED, *present)
+        return {self._detour / name: hook_script(name, command, theirs) for name in names}
 
     def _users_folder(self) -> str | None:
         """As git would read it: a relative one starts at whichever worktree runs the hook."""

@@ -35,6 +35,7 @@ def take_in(index: Index, repository: Repository, objects: Objects, note: Note) 
 
     try:
         if data.startswith(_ZSTD_MAGIC):
+            _decode_segment(data)
             return add_segment(index, note.target, data)
         record = validate_record(data)
     except ValueError as error:
@@ -53,6 +54,18 @@ def add_segment(index: Index, blob: str, data: bytes) -> set[str]:
     header = parse_header(line)
     index.add_segment(content_id("segment", data), header, blob, line)
     return {header.origin.run}
+
+
+def _decode_segment(data: bytes) -> None:
+    """A sound header says nothing of the points behind it. Raises ValueError."""
+    from rltrack.metrics.segment import parse_series, split_segment
+
+    header, *lines = split_segment(data)
+    summaries = parse_header(header).series.values()
+    if len(lines) != len(summaries):
+        raise ValueError("its series are not those that its header lists")
+    for line, summary in zip(lines, summaries, strict=True):
+        parse_series(line, summary.points)
 
 
 def _mentions(data: bytes) -> list[str]:

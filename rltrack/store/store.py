@@ -42,6 +42,7 @@ _inherited_indexes: list[Index] = []
 class Received(NamedTuple):
     tip: str
     received: int  # Notes that were new here.
+    erased: int  # Notes that were here, and that a tombstone took out.
 
 
 class Store:
@@ -276,7 +277,7 @@ class Store:
                 index.db.commit()
         finally:
             index.db.rollback()
-        return Received(tip, len(union.incoming) if known else caught_up)
+        return Received(tip, len(union.incoming) if known else caught_up, union.erased)
 
     def _catch_up(self, index: Index, tip: str | None) -> int:
         """Return how many notes it took in."""

@@ -28,18 +28,21 @@ class Union:
         self._ours, self._theirs = ours, theirs
         self._ledger = PurgeLedger(repository)
         self._is_known = contains(repository, ours, theirs)
-        only_theirs, self._only_ours = (
+        only_theirs, only_ours = (
             (set[Note](), set[Note]()) if self._is_known else diff_notes(objects, ours, theirs)
         )
-        held = {note.target: note for note in self._only_ours}
+        held = {note.target: note for note in only_ours}
         self.incoming: list[Note] = []
         for note in sorted(only_theirs):
             if note.target not in held or _preference(note) < _preference(held[note.target]):
                 self.incoming.append(note)
             else:
                 notify(f"note {note.target} was edited outside rltrack; the edit is ignored")
+        arriving = {note.target for note in self.incoming}
+        self._staying = sorted(note for note in only_ours if note.target not in arriving)
         # False if the result is not simply our notes plus the incoming ones.
-        self.only_adds = not any(note.target in held for note in self.incoming)
+        self.only_adds = arriving.isdisjoint(held)
+        self.erased = 0  # Of the notes that our history held.
 
     def publish(self, facts: Facts, index: Index, rules: PurgeRules) -> str:
         """Return the store's new tip. Raises RefMoved if it is no longer where it was read."""
@@ -58,7 +61,8 @@ class Union:
             released = rules.released_refs(facts, records)
             self._ledger.released.write(released.union(self._ledger.released.read()))
             self._ledger.unshredded.write({*erased, *self._ledger.unshredded.read()})
-            tip = self._leave_behind(set(erased), keeps_ours=in_ours.isdisjoint(erased))
+            self.erased = len(in_ours & erased.keys())
+            tip = self._leave_behind(set(erased), keeps_ours=not self.erased)
         else:
             tip = self._join()
         self._ledger.applied.write(tombstones.ids)
@@ -72,11 +76,13 @@ class Union:
         if self._is_known:
             return ours
         if (
-            not self._only_ours
+            not self._staying
             and contains(self._repository, theirs, ours)
             and self._writer.point(STORE_REF, theirs, ours)
         ):
             return theirs
+        if not self.only_adds:  # Stock git may have moved the edited note, so start from theirs.
+            return self._writer.commit(STORE_REF, [theirs, ours], {}, adopted=self._staying)
         return self._writer.commit(STORE_REF, [ours, theirs], {}, adopted=self.incoming)
 
     def _leave_behind(self, erased: set[str], *, keeps_ours: bool) -> str:

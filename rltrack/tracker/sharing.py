@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 from itertools import count
 
+from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput, NotFound, Refusal, TryAgain
 from rltrack.store.git import Repository, contains
 from rltrack.store.notes import NOTES_REF, STORE_REF, count_added, tracking_ref
@@ -83,7 +84,10 @@ def pre_push(workspace: Workspace, target: str, url: str, updates: str) -> Merge
     """What `git push` runs. `updates` holds git's lines: local ref and id, remote ref and id."""
     repository, received = workspace.repository, 0
     remote = store_remote(repository)
-    if remote and (target == remote or url in _push_urls(repository, remote)) and not is_dry_run():
+    if remote is None:
+        missing = _no_remote(repository)
+        notify(f"the store was not pushed: {missing.message}. {missing.hint}")
+    elif (target == remote or url in _push_urls(repository, remote)) and not is_dry_run():
         _keep_refspec(repository, remote)
         # If git is pushing the store itself, it would trip over a push of ours.
         if update := re.search(rf" (\w+) {NOTES_REF} (\w+)$", updates, re.MULTILINE):
@@ -96,11 +100,16 @@ def pre_push(workspace: Workspace, target: str, url: str, updates: str) -> Merge
 def receive(workspace: Workspace, remote: str | None, theirs: str | None) -> int:
     """Merge a fetched tip, and return how many notes were new."""
     store = workspace.store
-    if theirs is None:
+    ours = store.objects.resolve(STORE_REF)
+    # Git runs the hook when it packs refs too, and must not then wait for a writer's lock.
+    if theirs is None or (ours and contains(workspace.repository, ours, theirs)):
         return 0
     if remote is not None and store.objects.has_commit(theirs):
-        fetch_missing(workspace.repository, remote, theirs, store.objects.resolve(STORE_REF))
-    return store.receive(theirs).received
+        fetch_missing(workspace.repository, remote, theirs, ours)
+    merged = store.receive(theirs)
+    if merged.erased:
+        notify(f"a purge erased {merged.erased:,} of this clone's notes; see `rltrack history`")
+    return merged.received
 
 
 def _publish(workspace: Workspace, remote: str) -> int:
@@ -149,13 +158,16 @@ def _required_remote(workspace: Workspace) -> str:
     remote = store_remote(repository)
     if remote is None:
         workspace.store.tip()
-        name = remote_name(repository)
-        raise BadInput(
-            "no_remote",
-            f"this clone has no remote named {name!r} to hold the store",
-            "Add it with `git remote add`, or name another with `git config rltrack.remote NAME`.",
-        )
+        raise _no_remote(repository)
     return remote
+
+
+def _no_remote(repository: Repository) -> BadInput:
+    return BadInput(
+        "no_remote",
+        f"this clone has no remote named {remote_name(repository)!r} to hold the store",
+        "Add it with `git remote add`, or name another with `git config rltrack.remote NAME`.",
+    )
 
 
 def _keep_refspec(repository: Repository, remote: str) -> None:

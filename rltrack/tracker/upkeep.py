@@ -17,7 +17,6 @@ from rltrack.store.packs import consolidate
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.shredding import clear_caches, finish_purges
 from rltrack.store.tombstones import Tombstones
-from rltrack.tracker.pieces import sealed_pieces
 from rltrack.tracker.purge_rules import PURGE_RULES
 from rltrack.tracker.results import as_json
 from rltrack.tracker.workspace import Workspace
@@ -93,11 +92,6 @@ def _examine(facts: Facts, ids: set[str]) -> Verified:
             report.segments += len(segments)
             if record is None and record_id not in purged:
                 report.problems.append(_missing(segments[0].id, record_id))
-            try:
-                for piece in sealed_pieces(facts, segments):
-                    piece.load()
-            except Refusal as damage:
-                report.problems.append(Problem(damage.details["id"], damage.code, damage.message))
     report.problems.sort()
     return report
 

@@ -95,6 +95,21 @@ def test_an_existing_reference_hook_still_sees_and_vetoes_updates(project):
     assert any(line.startswith("committed") and line.endswith("heads/ok") for line in seen)
 
 
+def test_a_later_change_of_the_hooks_path_is_followed(project):
+    for folder in ("one", "two", ".git/hooks"):
+        project.write(f"{folder}/post-commit", f"#!/bin/sh\necho {folder} >>../ran\n").chmod(0o755)
+    project.git("config", "core.hooksPath", "one")
+    project.tracker.install_hooks()
+    for change in (
+        ["core.hooksPath", "one"],
+        ["core.hooksPath", "two"],
+        ["--unset", "core.hooksPath"],
+    ):
+        project.git("config", *change)
+        project.commit()
+    assert (project.root.parent / "ran").read_text().split() == ["one", "two", ".git/hooks"]
+
+
 def test_a_moved_repository_goes_back_to_its_own_hooks_path(project, tmp_path):
     project.git("config", "core.hooksPath", "theirs")
     project.tracker.install_hooks()

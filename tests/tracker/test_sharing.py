@@ -222,6 +222,26 @@ def test_a_remote_tree_with_a_submodule_entry_still_merges(pair, team):
     assert run_names(pair[1]) == ["more", "shared"]
 
 
+def test_a_note_edited_on_the_remote_is_put_right_in_every_clone(pair, team):
+    note = team.remote.git("notes", f"--ref={NOTES}", "list").split()[0]
+    team.remote.git("notes", f"--ref={NOTES}", "add", "-f", "-m", "Edited", note)
+    late = team.clone("late")
+    assert [each.code for each in late.tracker.status().quarantined] == ["note_was_mutated"]
+    late.tracker.create_run("late", env="grid")
+    exchange(pair[0], late)
+    for clone in (pair[0], late):
+        assert clone.tracker.verify().problems == []
+
+
+def test_a_push_without_the_stores_remote_says_so(team):
+    team.first.git("remote", "rename", "origin", "hub")
+    pushed = run_git(team.first, "push")
+    assert (pushed.returncode, "the store was not pushed" in pushed.stderr) == (0, True)
+    team.first.git("config", "rltrack.remote", "hub")
+    team.first.tracker.doctor()
+    assert "origin" not in team.first.git("config", "--get-all", "remote.hub.fetch")
+
+
 def test_a_note_removed_on_the_remote_is_not_a_deletion(pair, team):
     notes = team.remote.git("notes", f"--ref={NOTES}", "list").split()[::2]
     team.remote.git("notes", f"--ref={NOTES}", "remove", *notes)

@@ -37,12 +37,13 @@ def test_verify_names_unreadable_notes_and_edges_that_lead_nowhere(project):
     assert sorted(problems(project)) == ["missing_record", "note_unreadable"]
 
 
-def test_verify_decodes_every_segment(project):
+def test_a_segment_with_a_sound_header_and_damaged_points_is_quarantined(project):
     run = project.train("a").id
     data = project.tracker.read(lambda view: view.facts.segment_bytes(view.facts.segments(run)[0]))
     add_note(project, zstandard.compress(header_line(data) + b"\n{}\n"))
     project.tracker.status()
-    assert problems(project) == ["malformed_segment"]
+    assert problems(project) == ["note_unreadable"]
+    assert project.tracker.series("a", "return").values.tolist() == [1.0]
 
 
 def test_verify_misses_no_segment_that_a_finish_lists(project):
