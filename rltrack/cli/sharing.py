@@ -86,9 +86,15 @@ def uninstall(tracker: Tracker) -> HookState:
     return tracker.uninstall_hooks()
 
 
-@command(hooks, "pre-push", _render_news, "hooks pre-push origin URL < UPDATES")
+def _render_push(done: Synced) -> Iterator[str]:
+    yield from _render_news(done)
+    if done.sent:
+        yield f"rltrack: pushed the store to {done.remote}"
+
+
+@command(hooks, "pre-push", _render_push, "hooks pre-push origin URL < UPDATES")
 @click.argument("remote")
 @click.argument("url")
-def pre_push(tracker: Tracker, remote: str, url: str) -> Merged:
+def pre_push(tracker: Tracker, remote: str, url: str) -> Synced:
     """What git's pre-push hook runs, with git's arguments and input."""
     return tracker.pre_push(remote, url, sys.stdin.buffer.read().decode(errors="replace"))

@@ -80,7 +80,14 @@ def _render_purged(done: Purged) -> Iterator[str]:
     yield from (f"  {place}" for place in done.remaining)
 
 
-@command(None, "purge", _render_purged, "purge ppo-7 --reason 'token in its config'", writes=True)
+@command(
+    None,
+    "purge",
+    _render_purged,
+    "purge ppo-7 --reason 'token in its config'",
+    writes=True,
+    signs=True,
+)
 @click.argument("ref")
 @click.option("--reason", default="purged", help="Why; it is published, so leave the secret out.")
 def purge(tracker: Tracker, ref: str, reason: str) -> Purged:

@@ -32,6 +32,12 @@ def tracking_ref(remote: str) -> str:
     return f"{TRACKING_REFS}{remote}/rltrack"
 
 
+def fetched_tip(objects: Objects, remote: str | None) -> str | None:
+    """The remote's store as this clone last saw it."""
+    tip = objects.resolve(tracking_ref(remote)) if remote else None
+    return tip if tip and objects.has_commit(tip) else None
+
+
 def note_path(target: str) -> str:
     return f"{target[:2]}/{target[2:4]}/{target[4:]}"
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
+from rltrack.metrics.agreement import agreed
 from rltrack.metrics.curves import Piece, by_series, without_abandoned
 from rltrack.records.record import content_id, kind_of, short
 from rltrack.records.refusals import Refusal
 from rltrack.store.facts import Facts
+from rltrack.store.transaction import Transaction
+from rltrack.tracker.governance_audit import governance_findings
 from rltrack.tracker.labels import name_of
 from rltrack.tracker.local import remember
 from rltrack.tracker.pieces import sealed_pieces
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.run_state import RunState, run_state
+from rltrack.tracker.trust import Trust
 from rltrack.tracker.view import View
 
 
@@ -33,7 +36,7 @@ def conflicts(view: View) -> list[Conflict]:
     for run in sorted(subjects):
         if kind_of(run) == "run" and facts.has(run) and not is_retracted(facts, run):
             found += _run_conflicts(view, run_state(facts, run))
-    return found
+    return found + _governance_conflicts(view)
 
 
 def _run_conflicts(view: View, state: RunState) -> Iterator[Conflict]:
@@ -68,17 +71,23 @@ def _side(facts: Facts, event_id: str) -> str:
 
 
 def _disputed_steps(pieces: list[Piece]) -> set[int]:
-    """One writer may repeat a step; two must have logged the same values there."""
-    if len({piece.writer for piece in pieces}) < 2:
-        return set()
-    logged: dict[str, dict[int, set[object]]] = {}
-    for piece in pieces:
-        points, by_step = piece.load(), logged.setdefault(piece.writer, {})
-        for step, value in zip(points.steps, points.values, strict=True):
-            by_step.setdefault(int(step), set()).add(value if value == value else "NaN")
-    return {
-        step
-        for one, other in combinations(logged.values(), 2)
-        for step in one.keys() & other.keys()
-        if one[step] != other[step]
-    }
+    return agreed(pieces).conflicts if len({piece.writer for piece in pieces}) > 1 else set()
+
+
+def _governance_conflicts(view: View) -> list[Conflict]:
+    """Replaying budgets and checking signatures is slow, so it is done once for each tip."""
+
+    def replay() -> list[Any]:
+        try:
+            return [list(finding) for finding in governance_findings(view)]
+        except Refusal as refusal:  # An audit reports; it must not stop a pull.
+            return [[refusal.code, refusal.message, []]]
+
+    facts = view.facts
+    if isinstance(facts, Transaction) or not (facts.count("approval") or facts.count("approver")):
+        found = replay()
+    else:
+        found = remember(
+            view.repository, "governance", f"{facts.tip} {Trust(facts).pinned}", replay
+        )
+    return [Conflict(*each) for each in found]

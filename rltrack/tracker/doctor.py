@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import contains
 from rltrack.store.hooks import Hooks
-from rltrack.store.notes import tracking_ref
+from rltrack.store.notes import fetched_tip
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.store import SETTINGS_FILE
 from rltrack.store.transport import has_refspec, remote_name, store_remote
@@ -122,7 +122,7 @@ def _hooks(workspace: Workspace) -> Iterator[_Found]:
 def _unfinished(workspace: Workspace) -> Iterator[_Found]:
     repository, store = workspace.repository, workspace.store
     remote, tip = store_remote(repository), store.tip()
-    theirs = remote and store.objects.resolve(tracking_ref(remote))
+    theirs = fetched_tip(store.objects, remote)
     if theirs and not contains(repository, tip, theirs):
         message = f"the store was fetched from {remote}, but not merged"
         yield _Found("store_not_merged", message, "Merge it.", partial(merge_driver, workspace))

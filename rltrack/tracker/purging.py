@@ -12,7 +12,7 @@ from rltrack.records.record import Record, short
 from rltrack.records.refusals import Refusal
 from rltrack.store.facts import Facts
 from rltrack.store.git import Repository
-from rltrack.store.notes import diff_notes, tracking_ref
+from rltrack.store.notes import diff_notes, fetched_tip
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.tombstones import NEVER_PURGED, exposure_edges
 from rltrack.store.transport import store_remote
@@ -64,7 +64,7 @@ def purge(view: View, reference: Reference, *, reason: str = "purged") -> Purged
         for path in spools:
             remove_spool(path)
         # Naming the remote's tip lets the next push replace it without fetching it again.
-        store.merge((remote and store.objects.resolve(tracking_ref(remote))) or store.tip())
+        store.merge(fetched_tip(store.objects, remote) or store.tip())
         remaining.extend(_copies_here(repository))
 
     view.transaction.after_commit.append(erase)

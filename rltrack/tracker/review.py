@@ -15,7 +15,7 @@ from rltrack.tracker.labels import labels, name_of, version_of
 from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.results import as_json
 from rltrack.tracker.retractions import all_retracted
-from rltrack.tracker.staleness import Affected, Changed, _affected
+from rltrack.tracker.staleness import Affected, Changed, affected
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
@@ -112,7 +112,7 @@ def _results(view: View, roots: set[str], left_out: set[str]) -> list[Affected]:
     if not roots:
         return []
     reached = Provenance(view.facts, roots, "downstream").reached
-    return _affected(view, reached, reached.keys() - left_out)
+    return affected(view, reached, reached.keys() - left_out)
 
 
 def _recorded(

@@ -11,7 +11,7 @@ from itertools import count
 from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput, NotFound, Refusal, TryAgain
 from rltrack.store.git import Repository, contains
-from rltrack.store.notes import NOTES_REF, STORE_REF, count_added, tracking_ref
+from rltrack.store.notes import NOTES_REF, STORE_REF, count_added, fetched_tip
 from rltrack.store.outer_push import is_dry_run
 from rltrack.store.transport import (
     add_refspec,
@@ -52,12 +52,8 @@ def sync(workspace: Workspace, *, push: bool = True) -> Synced:
     """Fetch the remote's store, merge it into this one, and push the union."""
     remote = _required_remote(workspace)
     received = receive(workspace, remote, fetch_store(workspace.repository, remote))
-    sent = 0
-    if push:
-        objects = workspace.store.objects
-        sent = count_added(objects, objects.resolve(tracking_ref(remote)), workspace.store.tip())
-        received += _publish(workspace, remote)
-    return Synced(**vars(_audited(workspace, remote, received)), sent=sent)
+    sent, more = _publish(workspace, remote) if push else (0, 0)
+    return Synced(**vars(_audited(workspace, remote, received + more)), sent=sent)
 
 
 def merge_driver(workspace: Workspace, ref: str | None = None, *, fetch: bool = False) -> Merged:
@@ -76,13 +72,13 @@ def merge_driver(workspace: Workspace, ref: str | None = None, *, fetch: bool = 
         _keep_refspec(repository, remote)
         theirs = fetch_store(repository, remote)
     else:
-        theirs = workspace.store.objects.resolve(tracking_ref(remote))
+        theirs = fetched_tip(workspace.store.objects, remote)
     return _audited(workspace, remote, receive(workspace, remote, theirs))
 
 
-def pre_push(workspace: Workspace, target: str, url: str, updates: str) -> Merged:
+def pre_push(workspace: Workspace, target: str, url: str, updates: str) -> Synced:
     """What `git push` runs. `updates` holds git's lines: local ref and id, remote ref and id."""
-    repository, received = workspace.repository, 0
+    repository, sent, received = workspace.repository, 0, 0
     remote = store_remote(repository)
     if remote is None:
         missing = _no_remote(repository)
@@ -93,8 +89,8 @@ def pre_push(workspace: Workspace, target: str, url: str, updates: str) -> Merge
         if update := re.search(rf" (\w+) {NOTES_REF} (\w+)$", updates, re.MULTILINE):
             _require_no_loss(workspace, remote, *update.groups())
         else:
-            received = _publish(workspace, remote)
-    return _audited(workspace, remote, received)
+            sent, received = _publish(workspace, remote)
+    return Synced(**vars(_audited(workspace, remote, received)), sent=sent)
 
 
 def receive(workspace: Workspace, remote: str | None, theirs: str | None) -> int:
@@ -112,13 +108,14 @@ def receive(workspace: Workspace, remote: str | None, theirs: str | None) -> int
     return merged.received
 
 
-def _publish(workspace: Workspace, remote: str) -> int:
-    """Push until the remote has all that we have; return how many notes came in meanwhile."""
+def _publish(workspace: Workspace, remote: str) -> tuple[int, int]:
+    """Push until the remote has it all. Returns the notes sent, and those that came meanwhile."""
     repository, store = workspace.repository, workspace.store
     received, idle, seen = 0, 0, None
     for attempt in count(1):
         # The merge finishes an interrupted purge, whose content must not leave this clone.
-        if push_store(repository, remote, store.merge(store.tip())):
+        tip, known = store.merge(store.tip()), fetched_tip(store.objects, remote)
+        if push_store(repository, remote, tip):
             break
         time.sleep(random.SystemRandom().uniform(0, 0.02 * min(attempt - 1, 10)))
         theirs = fetch_store(repository, remote)
@@ -131,7 +128,7 @@ def _publish(workspace: Workspace, remote: str) -> int:
                 f"Try again. If it goes on, look for {NOTES_REF}.lock in the remote.",
             )
     push_snapshots(workspace, remote)
-    return received
+    return count_added(store.objects, known, tip), received
 
 
 def _require_no_loss(workspace: Workspace, remote: str, ours: str, theirs: str) -> None:

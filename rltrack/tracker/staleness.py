@@ -86,8 +86,8 @@ def invalidate(view: View, reference: Reference) -> Invalidation:
     """
     roots = _roots(view, reference)
     reached = Provenance(view.facts, roots, "downstream").reached
-    affected = _affected(view, reached, reached.keys() - roots)
-    return Invalidation(sorted(roots), affected, labels(view.facts, reached))
+    results = affected(view, reached, reached.keys() - roots)
+    return Invalidation(sorted(roots), results, labels(view.facts, reached))
 
 
 def _roots(view: View, reference: Reference) -> set[str]:
@@ -121,7 +121,7 @@ def _pinning(view: View, path: str) -> list[str]:
     return found
 
 
-def _affected(view: View, paths: Paths, ids: Collection[str]) -> list[Affected]:
+def affected(view: View, paths: Paths, ids: Collection[str]) -> list[Affected]:
     called = names(view.facts, ids)
     found = [Affected(i, kind_of(i), called[i], paths[i]) for i in ids]
     return sorted(found, key=lambda result: (len(result.path), result.kind, result.name, result.id))
@@ -144,7 +144,7 @@ def status(view: View, *, check: bool = False) -> Status:
         dealt_with = versions | found["retracted"]
         results = [i for i in graph.reached if i not in dealt_with and marked.get(i) != "retracted"]
         stale, in_use = (
-            _affected(view, graph.reached, results),
+            affected(view, graph.reached, results),
             set(graph.paths(results, "upstream")),
         )
     changed = [v for v in found["stale"] if v in in_use or not _is_replaced(view, v)]
@@ -198,7 +198,7 @@ def why(view: View, reference: Reference) -> Why:
     reached = standing.provenance.reached
     upstream = [
         Input(each.id, each.kind, each.name, each.path[::-1], standing.state(each.id))
-        for each in _affected(view, reached, reached.keys() - {subject})
+        for each in affected(view, reached, reached.keys() - {subject})
     ]
     path = standing.path(subject)
     drift = view.checkout.drift(path[0]) if path and kind_of(path[0]) in VERSION_KINDS else []

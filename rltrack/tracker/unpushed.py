@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rltrack.store.notes import count_added, tracking_ref
+from rltrack.store.notes import count_added, fetched_tip
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.transport import store_remote
 from rltrack.tracker.view import View
@@ -29,9 +29,7 @@ def unpushed(view: View) -> Unpushed | None:
     remote = store_remote(repository)
     if remote is None:
         return None
-    theirs = objects.resolve(tracking_ref(remote))
-    known = theirs if theirs and objects.has_commit(theirs) else None
-    notes = count_added(objects, known, view.facts.tip, _MOST_COUNTED + 1)
+    notes = count_added(objects, fetched_tip(objects, remote), view.facts.tip, _MOST_COUNTED + 1)
     if not notes:
         return None
     from rltrack.store.hooks import Hooks

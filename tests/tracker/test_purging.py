@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from lineages import Programme, new_key
 from project import GRID, Project, refused
 from team import NOTES, Team, add_note, holds, log, run_names
 
@@ -89,6 +92,66 @@ def test_replacing_the_remotes_history_loses_nothing_pushed_meanwhile(team):
     other.tracker.sync()
     first.tracker.pre_push("origin", team.url, "")
     assert run_names(team.clone("fresh")) == ["kept", "meanwhile"]
+
+
+def test_a_purge_keeps_exposure_and_cleans_no_lineage(project):
+    project.write("envs/cheat.json", GRID | {"name": "cheat", "task_suite": ["maze-8"]})
+    project.train("cheater", env="envs/cheat.json")
+    project.train("honest", 0.9)
+    project.tracker.record_eval(benchmark="holdout", checkpoint="cheater.pt", score=1.0)
+    project.tracker.purge("cheater")
+    assert "cheat" in [each.name for each in project.tracker.why("cheater.pt").upstream]
+    assert project.tracker.why("cheater.pt").state == "retracted"
+    assert project.tracker.show("cheater.pt").state == "retracted"
+    project.write("rewards.py", "changed = True\n")
+    assert {each.name for each in project.tracker.status().stale if each.kind == "run"} == {
+        "honest"
+    }
+
+
+def test_a_purge_refunds_no_spend(tmp_path):
+    programme = Programme.start(tmp_path / "project")
+    programme.grant()
+    promotion = programme.promoted("g1")
+    before = programme.tracker.approval("q1")
+    for record in (before.id, promotion.id):
+        assert programme.error("purge", record, status=4)["code"] == "cannot_purge"
+    for run in programme.tracker.runs():
+        programme.tracker.purge(run.id)
+    programme.tracker.purge("g1")
+    assert programme.tracker.approval("q1").spent == before.spent
+    for command in ("status", "verify", "lineage", "history", "leaderboard holdout"):
+        programme.text(*command.split())
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
+def test_once_approvers_exist_only_a_signed_tombstone_erases(team):
+    first, unaware, key = team.first, team.clone("unaware"), new_key(team.folder, "key")
+    first.tracker.add_approver("lead", f"{key}.pub")
+    assert first.error("purge", "leaky", status=4)["code"] == "signature_required"
+    unaware.tracker.purge("kept")
+    for clone in (unaware, first, unaware):
+        clone.tracker.sync()
+    for clone in (first, unaware):
+        assert [row.run for row in clone.tracker.leaderboard("holdout").rows] == ["kept"]
+        assert [each.code for each in clone.tracker.status().conflicts] == ["record_unsigned"]
+    first.text("purge", "leaky", "--sign-with", key)
+    for clone in (first, unaware):
+        clone.tracker.sync()
+        assert (run_names(clone), holds(clone, SECRET)) == (["kept"], False)
+
+
+def test_a_runs_uncommitted_code_goes_with_it_unless_another_run_used_it(project):
+    project.write("train.py", f"remark = {SECRET!r}\n")
+    for name in "ab":
+        project.train(name)
+    (project.root / "train.py").unlink()
+    project.tracker.purge("a")
+    assert holds(project, SECRET)
+    project.tracker.purge("b")
+    assert not holds(project, SECRET)
+    project.git("fsck", "--strict")
 
 
 def test_scores_and_parts_of_a_run_are_not_purged_alone(project):
