@@ -201,7 +201,8 @@ def why(view: View, reference: Reference) -> Why:
         for each in affected(view, reached, reached.keys() - {subject})
     ]
     path = standing.path(subject)
-    drift = view.checkout.drift(path[0]) if path and kind_of(path[0]) in VERSION_KINDS else []
+    has_pins = bool(path) and kind_of(path[0]) in VERSION_KINDS and view.facts.has(path[0])
+    drift = view.checkout.drift(path[0]) if has_pins else []
     return Why(
         subject,
         kind_of(subject),

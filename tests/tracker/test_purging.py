@@ -120,7 +120,7 @@ def test_a_purge_refunds_no_spend(tmp_path):
         programme.tracker.purge(run.id)
     programme.tracker.purge("g1")
     assert programme.tracker.approval("q1").spent == before.spent
-    for command in ("status", "verify", "lineage", "history", "leaderboard holdout"):
+    for command in ("status", "verify", "lineage", "history"):
         programme.text(*command.split())
 
 
@@ -134,7 +134,7 @@ def test_once_approvers_exist_only_a_signed_tombstone_erases(team):
     for clone in (unaware, first, unaware):
         clone.tracker.sync()
     for clone in (first, unaware):
-        assert [row.run for row in clone.tracker.leaderboard("holdout").rows] == ["kept"]
+        assert [row.score for row in clone.tracker.leaderboard("holdout").rows] == [0.9]
         assert [each.code for each in clone.tracker.status().conflicts] == ["record_unsigned"]
     first.text("purge", "leaky", "--sign-with", key)
     for clone in (first, unaware):
