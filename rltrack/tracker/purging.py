@@ -17,7 +17,7 @@ from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.tombstones import NEVER_PURGED, exposure_edges
 from rltrack.store.transport import store_remote
 from rltrack.tracker.purge_rules import released_refs
-from rltrack.tracker.references import Reference, resolve
+from rltrack.tracker.references import Reference, ambiguous, candidates
 from rltrack.tracker.results import Written
 from rltrack.tracker.sealing import remove_spool
 from rltrack.tracker.spools import liveness, open_spools
@@ -84,7 +84,11 @@ def _quarantined_blobs(view: View, text: str) -> set[str]:
 
 
 def _subject(view: View, reference: Reference) -> Record:
-    record = view.facts.get(resolve(view, reference))
+    # Other commands prefer the current or unretracted namesake, which may be the innocent one.
+    found = candidates(view, reference)
+    if len(found) > 1:
+        raise ambiguous(view, reference, found)
+    record = view.facts.get(found[0])
     if record.kind in NEVER_PURGED:
         raise Refusal(
             "cannot_purge",
@@ -122,7 +126,10 @@ def _idle_spools(view: View, run: str) -> list[str]:
 
 
 def _copies_elsewhere(remote: str | None, snapshots: set[str]) -> list[str]:
-    copies = ["other clones, until they next pull or push; forks and backups, for good"]
+    copies = [
+        "other clones, until they next pull or push; forks and backups, for good",
+        "your own files and commits, if it came from one",
+    ]
     if remote is None:
         return copies
     deletions = (f"git push {shlex.quote(remote)} --delete {ref}" for ref in sorted(snapshots))

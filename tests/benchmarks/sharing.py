@@ -13,7 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from team import Team
+from team import Team, log
 
 from rltrack.records.models.checkpoints import Checkpoint
 
@@ -41,6 +41,15 @@ def fill(project, numbers):
             view.add(Checkpoint(sha256=f"{number:064x}"))
 
     project.tracker.write(add)
+
+
+def train(project, runs):
+    """Three notes for each: its start, its metrics and its finish."""
+    with project.tracker.batch():
+        for number in runs:
+            run = project.tracker.create_run(f"run-{number}", env="grid", config={"lr": number}).id
+            log(project, run, 0, 0.5)
+            project.tracker.finish_run(run)
 
 
 def commits(project):
@@ -71,13 +80,13 @@ def main(records):
         report(f"first sync of {records:,} records", [command(theirs, "sync")])
         merges = []
         for start in range(records, records + 6000, 2000):
-            fill(theirs, range(start, start + 1000))
+            train(theirs, range(start, start + 334))
             fill(ours, range(start + 1000, start + 1010))
             theirs.tracker.sync()
             ours.git("-c", "core.hooksPath=/dev/null", "fetch", "-q")
             merges.append(command(ours, "merge-driver"))
             ours.tracker.sync()
-        report(f"merge-driver, 1,000 new records into {records:,}", merges)
+        report(f"merge-driver, 1,002 new notes into {records:,}", merges)
         report(f"status, {records:,} records", [command(ours, "status") for _ in range(5)])
         report("verify", [command(ours, "verify")])
         ours.tracker.create_run("leaky", env="grid")

@@ -176,6 +176,12 @@ def test_a_tombstone_cannot_erase_a_score_a_retraction_or_exposure(project):
     assert [tracker.show(each).id for each in ids] == ids
 
 
+def test_a_purge_never_guesses_among_namesakes(project):
+    project.tracker.retract(leak(project), reason="It holds a secret.")
+    project.train("leaky")
+    assert project.error("purge", "leaky", status=2)["code"] == "ambiguous_reference"
+
+
 def test_a_live_run_is_not_purged(project):
     with project.tracker.start_run("live", env="grid") as run:
         run.log({"loss": 1.0}, step=0)
