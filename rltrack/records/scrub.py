@@ -22,7 +22,7 @@ from rltrack.records.secret_text import (
 from rltrack.system import host_name
 
 HOST = "[host]"
-_PATH_START = r"(?:(?<![\w.~/\]-])|(?<=file://))"
+_PATH_START = r"(?:(?<![\w.~/\]-])|(?<=file://)|(?<=-[A-Za-z]))"
 _ANY_HOME = re.compile(
     rf"{_PATH_START}(?:/(?:home|Users)/[\w.@-]++|/root(?![\w.-])|[A-Z]:[\\/]++Users[\\/]++[\w.-]++)"
 )

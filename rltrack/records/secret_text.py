@@ -34,6 +34,7 @@ _SHAPES = re.compile(
 )
 _AFTER_A_MARKER = re.compile(
     r"(\b(?:[Bb]earer|[Aa]uthorization[\"']?: ?[\"']?(?:Basic|[Tt]oken)) (?=[\w.~+/=-]{12})"
+    r"(?![a-z]{12,15}\b)|\bwandb login (?:--relogin )?(?=\w{20})"
     r"|hooks\.slack\.com/services/|discord\.com/api/webhooks/|/t/(?=[a-z]{2}-[0-9a-f]{8}-)"
     r"|[?&](?i:sig|signature|x-amz-signature|x-goog-signature|key)=)"
     r"(?:(?<=/t/)[\w-]++|[\w.~+/=%-]++)",
@@ -55,6 +56,7 @@ _HARMLESS = re.compile(
     r"|<[^<>]{1,40}>|\[[A-Z]{1,12}\]"  # A tokenizer's special token, or a placeholder.
     r"|\$[A-Z_][A-Z_0-9]*|\$?\{[\w.:]*\}?"  # The name of a variable.
 )
+_WORD = re.compile(r"[a-z]{1,11}\.?")
 _NUMBER = re.compile(r"-?\d{1,9}(\.\d+)?")
 _SHORTEST_TOKEN_IN_A_FILE = 12
 
@@ -97,7 +99,8 @@ def without_assignments(text: str, hide: Hide = redact, *, quoted_only: bool = F
                 at = value.end()
                 continue
             start, at = value.span(group)
-            if not is_harmless(value[group], level):
+            is_prose = key[0] in ("token: ", "secret: ") and _WORD.fullmatch(value[0])
+            if not is_prose and not is_harmless(value[group], level):
                 parts += text[done:start], hide(value[group], level)
                 done = at
     return "".join(parts) + text[done:]

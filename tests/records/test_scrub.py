@@ -5,7 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltrack.records import scrub as scrubbing
-from rltrack.records.scrub import scrub, scrub_arguments, scrub_fields, scrub_spec
+from rltrack.records.scrub import (
+    scrub,
+    scrub_arguments,
+    scrub_fields,
+    scrub_key,
+    scrub_spec,
+    scrub_tags,
+)
 from rltrack.records.secret_text import without_secrets_in_file
 
 PLAIN = "c0rrect-h0rse-battery"  # Only its key can give it away.
@@ -66,6 +73,7 @@ def test_what_only_sounds_secret_is_kept():
         **{"use_auth_token": True, "api_key_env": "OPENAI_KEY", "hub_token": "${oc.env:HF}"},
         **{"obs_key": "pixels", "tokenizer": "gpt2", "loss_type": "token", "host": "localhost"},
         **{"repo": "ssh://git@hub.example/r", "url": "https://hub.example:8080/r@v1"},
+        **{"why": "Unexpected token: foo, with bearer authorization", "max_session_tokens": 4096},
         **{"sha": "0123456789abcdef" * 4, "env": "task-" + "a" * 24, "data": "data/home/train"},
     }
     arguments = ["--max_new_tokens", "9", "--eos_token=eos", "--use_auth_token", "--lr", "1e-4"]
@@ -92,6 +100,20 @@ def test_a_host_named_by_a_common_word_does_not_take_the_word(monkeypatch):
     monkeypatch.setattr(scrubbing, "host_name", lambda: "cuda")
 
     assert scrub(["cuda", "http://cuda:80"]) == ["cuda", "http://[host]:80"]
+
+
+def test_a_command_line_in_text_is_scrubbed():
+    assert scrub(f"wandb login {'0a' * 20}; cc -I/home/lee/x") == "wandb login [redacted]; cc -I~/x"
+
+
+def test_tags_and_retry_keys_lose_secrets_yet_stay_distinct():
+    first, second = (
+        [*scrub_tags({"host": word, "token": word}).values(), scrub_key(f"{SHAPED} {word}")]
+        for word in ("fig", "pear")
+    )
+
+    assert all(a != b for a, b in zip(first, second, strict=True))
+    assert SHAPED not in str(first)
 
 
 def test_two_keys_that_scrub_alike_stay_two():
