@@ -88,6 +88,7 @@ def _render_changed(done: ApprovalChanged) -> Iterator[str]:
 @click.option("--require-measured", is_flag=True, help="Demand scores that rltrack measured.")
 @click.option("--seeds", callback=_numbers, metavar="1-200", help="A sequential plan's, in order.")
 @click.option("--looks", callback=_numbers, metavar="50,200", help="After how many to decide.")
+@click.option("--home", help="`here` for this git directory. By default, the store's remote.")
 @_reason_option
 def grant(tracker: Tracker, name: str, **options: Any) -> ApprovalChanged:
     """Permit some promotions, on terms that cannot change."""

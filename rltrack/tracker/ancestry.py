@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
-from rltrack.records.record import Record, short
+from rltrack.records.record import Record, kind_of, short
 from rltrack.records.refusals import Refusal
 from rltrack.rules.budget import Budget
-from rltrack.rules.promotion import Evidence, Figures, Rulebook, judge
+from rltrack.rules.promotion import Evidence, Figures, Rulebook, judge, require_suitable
 from rltrack.rules.staleness import State, worst_state
 from rltrack.store.facts import Facts
 from rltrack.tracker.budgets import PROMOTIONS, read_budget
@@ -73,7 +73,13 @@ def rulebook_of(facts: Facts, approval: Record) -> Rulebook:
             f"{approval.body['name']} does not govern promotions",
             "`rltrack approval list` shows those that do.",
         )
-    return Rulebook(terms, *(facts.get(terms[role]).body["spec"] for role in ("proxy", "held_out")))
+    proxy, held_out = (facts.get(terms[role]) for role in ("proxy", "held_out"))
+    require_suitable(terms, proxy, held_out)  # It may have been written by something else.
+    return Rulebook(terms, proxy.body["spec"], held_out.body["spec"])
+
+
+def cited_results(promotion: Record) -> dict[str, list[str]]:
+    return {role: promotion.sources(role, "eval") for role in Evidence._fields}
 
 
 def exposure_text(facts: Facts, benchmark: str, found: Contamination) -> str:
@@ -113,6 +119,7 @@ class Ancestry:
         self._names = view.facts.names(self.links)
         own = [i for link in self.links.values() for i in _own_records(link)]
         self.standing = Standing(view, [*own, *also], tolerant=tolerant)
+        self._environments = [i for i in self.standing.provenance.reached if kind_of(i) == "env"]
         self._judge_all()
 
     def chain(self, head: str) -> list[Link]:
@@ -149,7 +156,7 @@ class Ancestry:
 
     def _judge_all(self) -> None:
         promotions = [link.promotion for link in self.links.values() if link.promotion]
-        cited = {i for each in promotions for role in Evidence._fields for i in each.sources(role)}
+        cited = {i for each in promotions for ids in cited_results(each).values() for i in ids}
         is_whole = self._is_readable({*self.standing.provenance.reached, *_approvals(promotions)})
         results = self._facts.get_many(cited if is_whole else list(filter(self._facts.has, cited)))
         promoted_on: dict[str, list[Link]] = {}
@@ -196,7 +203,15 @@ class Ancestry:
     ) -> Fault | None:
         generation, approval = link.record.id, _approvals([promotion])[0]
         budget, rulebook = self._budget(approval), self._rulebook(approval)
-        evidence = Evidence(*([results[i] for i in promotion.sources(r)] for r in Evidence._fields))
+        evidence = Evidence(
+            *([results[i] for i in ids] for ids in cited_results(promotion).values())
+        )
+        beaten = self.links.get(link.parent or "")
+        owners = (link.checkpoint, link.checkpoint, beaten.checkpoint if beaten else None)
+        for scores, owner in zip(evidence, owners, strict=True):
+            if stray := [r.id for r in scores if r.source("measured", "checkpoint") != owner]:
+                message = f"{short(stray[0])} is a score of other weights"
+                return Fault("wrong_generation_evidence", message, [stray[0], generation])
         try:
             names = self.name(generation), self.name(link.parent or generation)
             link.figures = judge(rulebook, evidence, *names)
@@ -209,6 +224,8 @@ class Ancestry:
 
     def _find_leaks(self, benchmark: str, links: list[Link]) -> None:
         """Exposure only grows down a lineage, so a clean descendant clears its ancestors."""
+        if self._is_apart(benchmark):
+            return
         parents = {link.parent for link in links}
         youngest = [link for link in links if link.record.id not in parents]
         for group in (youngest, links):
@@ -219,6 +236,14 @@ class Ancestry:
             if (found := leaks.get(link.record.id)) and link.parent not in leaks:
                 message = exposure_text(self._facts, benchmark, found)
                 link.fault = Fault("contaminated", message, found.findings[0].path)
+
+    def _is_apart(self, benchmark: str) -> bool:
+        """If no environment upstream meets it, no ancestry need be walked."""
+        try:
+            verdicts = exposure_verdicts(self._view, benchmark, self._environments).values()
+        except Refusal:
+            return False
+        return all(found.verdict != "contaminated" for found in verdicts)
 
     def _leaks(self, benchmark: str, links: list[Link]) -> dict[str, Contamination]:
         try:

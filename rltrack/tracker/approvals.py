@@ -93,15 +93,16 @@ def grant_approval(
     require_measured: bool = False,
     seeds: Iterable[int] | None = None,
     looks: Iterable[int] | None = None,
+    home: str | None = None,
     reason: str | None = None,
 ) -> ApprovalChanged:
     """Permit some promotions, on two benchmarks and under a rule that can no longer change.
 
-    Its home is the store's remote or, without one, this git directory.
+    Its home is the store's remote or, without one or given `home="here"`, this git directory.
     """
     from rltrack.records.models.approvals import Approval, Terms
 
-    limits, repository = _limits(promotions), workspace.repository
+    limits = _limits(promotions)
     given = {"rule": rule, "min_gain": min_gain, "max_gap": max_gap, "alpha": alpha}
     given |= {"min_samples": min_samples, "require_pass": require_pass}
     given |= {"require_measured": require_measured}
@@ -109,13 +110,12 @@ def grant_approval(
     settings["plan"] = _plan(seeds, looks)
     wanted = {"proxy": proxy, "held_out": held_out}
     pinned = {role: pin_or_name(workspace, "benchmark", each) for role, each in wanted.items()}
-    remote = store_remote(repository)
-    home = remote_home(repository, remote) if remote else directory_home(repository)
+    address = _home(workspace, home or store_remote(workspace.repository) or HERE)
 
     def operation(view: View) -> ApprovalChanged:
         benchmarks = {role: use_version(view, "benchmark", each) for role, each in pinned.items()}
         terms = Terms.checked(settings | benchmarks).model_dump()
-        fields = {"name": name, "limits": limits, "home": home, "terms": terms, "reason": reason}
+        fields = {"name": name, "limits": limits, "home": address, "terms": terms, "reason": reason}
         body = Approval.checked(fields)
         require_suitable(terms, *(view.facts.get(terms[role]) for role in ("proxy", "held_out")))
         for known in view.facts.named(body.name):
@@ -131,7 +131,12 @@ def grant_approval(
         written = view.add(body, [Edge("cites", version) for version in benchmarks.values()])
         return _changed(view, written.id, written)
 
-    return write_through_home(workspace, lambda view: home, operation)
+    return write_through_home(workspace, lambda view: address, operation)
+
+
+def _home(workspace: Workspace, name: str) -> dict[str, str]:
+    repository = workspace.repository
+    return directory_home(repository) if name == HERE else remote_home(repository, name)
 
 
 def _limits(promotions: object) -> dict[str, int]:
@@ -263,8 +268,7 @@ def move_approval(
     """Give a budget another home: a remote by its name, or `here`. The old home must agree."""
     from rltrack.records.models.approvals import Move
 
-    repository = workspace.repository
-    home = directory_home(repository) if to == HERE else remote_home(repository, to)
+    home = _home(workspace, to)
     body = Move.checked({"home": home, "reason": reason})
 
     def operation(view: View, budget: Budget) -> ApprovalChanged:

@@ -120,7 +120,9 @@ def change_budget(
     workspace: Workspace, approval: Reference, operation: Callable[[View, Budget], Result]
 ) -> Result:
     def home_of(view: View) -> Home:
-        return read_budget(view.facts, find_approval(view, approval)).home
+        grant = view.facts.get(find_approval(view, approval))
+        has_moved = view.facts.about(grant.id, "move")
+        return read_budget(view.facts, grant.id).home if has_moved else dict(grant.body["home"])
 
     def guarded(view: View) -> Result:
         grant = find_approval(view, approval)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from rltrack.records.record import short
+from rltrack.store.transaction import Transaction
+from rltrack.tracker.local import remember
 from rltrack.tracker.trust import Trust
 from rltrack.tracker.view import View
 
@@ -35,18 +38,26 @@ def governance_findings(view: View) -> Iterator[GovernanceFinding]:
             yield _finding("budget_undecidable", f"the chain of {budget.name} forks", budget.sides)
         if over := [i for i, fault in budget.faults.items() if fault == "over_budget"]:
             yield _finding("budget_exceeded", f"{budget.name} is overspent", over)
-    if promoted := sorted({each.subject for each in facts.of_kind("promotion")}):
-        from rltrack.tracker.ancestry import Ancestry
+    if facts.count("promotion"):
+        search = partial(_void_promotions, view)
+        # `status` asks each time, and the answer costs a walk of every ancestry.
+        stamp, is_settled = f"{facts.tip} {trust.pinned}", not isinstance(facts, Transaction)
+        found = remember(view.repository, "void", stamp, search) if is_settled else search()
+        yield from (GovernanceFinding("promotion_void", *each) for each in found)
 
-        ancestry = Ancestry(view, filter(facts.has, promoted), tolerant=True)
-        for generation, link in sorted(ancestry.links.items()):
-            if (
-                link.promotion
-                and link.fault
-                and link.fault.code not in ("void_ancestor", "retracted")
-            ):
-                message = f"{ancestry.name(generation)} is void: {link.fault.message}"
-                yield GovernanceFinding("promotion_void", message, [generation, link.promotion.id])
+
+def _void_promotions(view: View) -> list[tuple[str, list[str]]]:
+    """Only first causes, and none that somebody has dealt with by a retraction."""
+    from rltrack.tracker.ancestry import Ancestry
+
+    promoted = {each.subject for each in view.facts.of_kind("promotion")}
+    ancestry = Ancestry(view, filter(view.facts.has, sorted(promoted)), tolerant=True)
+    return [
+        (f"{ancestry.name(i)} is void: {link.fault.message}", [i, link.promotion.id])
+        for i, link in sorted(ancestry.links.items())
+        if link.promotion and link.fault
+        if link.fault.code != "void_ancestor" and link.state != "retracted"
+    ]
 
 
 def _finding(code: str, cause: str, ids: list[str]) -> GovernanceFinding:

@@ -8,9 +8,9 @@ from typing import Any
 from rltrack.records.record import kind_of
 from rltrack.records.refusals import BadInput
 from rltrack.rules.improvement import Improvement
-from rltrack.rules.promotion import Evidence, is_widening
+from rltrack.rules.promotion import is_widening
 from rltrack.rules.ranking import exact, saturated
-from rltrack.tracker.ancestry import Ancestry, Fault, Link
+from rltrack.tracker.ancestry import Ancestry, Fault, Link, cited_results
 from rltrack.tracker.labels import labels
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields
@@ -141,7 +141,7 @@ def _hop(ancestry: Ancestry, link: Link) -> Hop:
         proxy_score=figures.proxy_score if figures else None,
         incumbent_score=figures.incumbent_score if figures else None,
         improvement=figures.improvement if figures else None,
-        evidence=Fields({r: promotion.sources(r) for r in Evidence._fields}) if promotion else None,
+        evidence=Fields(cited_results(promotion)) if promotion else None,
         retracted=promotion.body["retracted"] if promotion else [],
     )
 

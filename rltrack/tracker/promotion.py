@@ -12,7 +12,7 @@ from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.budget import Budget, require_room
 from rltrack.rules.promotion import Evidence, Figures, Rulebook, judge
 from rltrack.rules.staleness import stands
-from rltrack.tracker.ancestry import Ancestry, Link, exposure_text, rulebook_of
+from rltrack.tracker.ancestry import Ancestry, Link, cited_results, exposure_text, rulebook_of
 from rltrack.tracker.budgets import PROMOTIONS, Purchase, read_budget, spend
 from rltrack.tracker.contamination import exposure_verdicts
 from rltrack.tracker.generations import require_may_parent, retracted
@@ -69,7 +69,7 @@ def _report(view: View, paid: Record, is_new: bool) -> Promoted:
     facts, generation = view.facts, view.facts.get(paid.body["purpose"])
     promotion = facts.holding_edges_from(paid.id, "cites")[0]
     budget, parent = read_budget(facts, paid.subject), str(generation.source("parent"))
-    cited = Fields({role: promotion.sources(role) for role in Evidence._fields})
+    cited = Fields(cited_results(promotion))
     evidence = Evidence(*(list(facts.get_many(ids).values()) for ids in cited.values()))
     name = name_of(facts, generation.id)
     figures = judge(rulebook_of(facts, budget.grant), evidence, name, name_of(facts, parent))

@@ -68,3 +68,15 @@ class Standing:
         """From the cause of its state to the record; empty if it is current."""
         state = self.state(record_id)
         return [] if state == "current" else self._spread[state][record_id]
+
+
+def void_reason(view: View, record_id: str) -> str | None:
+    """Why a generation or its promotion is void, which its state alone does not tell."""
+    if kind_of(record_id) not in ("generation", "promotion"):
+        return None
+    from rltrack.tracker.ancestry import Ancestry
+
+    if not view.facts.has(generation := view.facts.get(record_id).subject):
+        return "the store lacks its generation"
+    fault = Ancestry(view, [generation], tolerant=True).links[generation].fault
+    return fault.message if fault else None

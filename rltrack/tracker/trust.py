@@ -43,7 +43,7 @@ class Trust:
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._pin_path = os.path.join(facts._objects._repository.home, "approver-root")
+        self._pin_path = os.path.join(facts.repository.home, "approver-root")
         self.links = facts.of_kind("approver")
         self.pinned: str | None = None
         with contextlib.suppress(FileNotFoundError), open(self._pin_path, encoding="utf-8") as file:

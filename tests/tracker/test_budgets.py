@@ -16,6 +16,7 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.models.approvals import Approval, Revocation, Spend
 from rltrack.store.home import normal_address
 from rltrack.tracker.budgets import Purchase, spend
+from rltrack.tracker.governance_audit import governance_findings
 
 FORK = multiprocessing.get_context("fork")
 WRITING = {"fetch", "push", "fast-import", "update-ref"}
@@ -153,11 +154,13 @@ def test_a_promoter_killed_at_any_point_spends_once_or_not_at_all(request, home,
     assert seen == {"won", "budget_exceeded"}
 
 
+@pytest.mark.heavy
 def test_a_push_whose_answer_is_lost_is_found_and_spends_once(shared, mock_git):
     mock_git(push='"$GIT" "$@" >/dev/null 2>&1; exit 128')
     assert shared.data(*PROMOTE)["left"] == 2
 
 
+@pytest.mark.heavy
 def test_a_retry_after_losing_the_answer_and_the_network_spends_nothing_more(shared, mock_git):
     down = shared.root.parent / "down"
     mock_git(f'"$GIT" "$@" >/dev/null 2>&1; touch {down}; exit 128', f"[ -e {down} ] && exit 128")
@@ -170,11 +173,15 @@ def test_a_retry_after_losing_the_answer_and_the_network_spends_nothing_more(sha
     assert shared.refusal()["code"] == "already_promoted"
 
 
+@pytest.mark.heavy
 def test_offline_it_refuses_as_retryable_and_counts_nothing(shared, mock_git):
     for outage in ({"push": "exit 128"}, {"fetch": "exit 128"}):
         mock_git(**outage)
         error = shared.refusal()
         assert (error["code"], error["retryable"]) == ("remote_unreachable", True)
+    shared.grant("local", home="here")
+    with shared.tracker.dry_run():
+        assert shared.tracker.promote("g1", approval="local").created
     mock_git()
     assert shared.data(*PROMOTE)["left"] == 2
 
@@ -195,6 +202,7 @@ def test_a_budget_narrowed_between_the_guards_and_the_push_holds(shared, mock_gi
     assert once.exists() and shared.tracker.approval("q1").spent == 0
 
 
+@pytest.mark.heavy
 def test_a_home_that_never_takes_the_push_is_given_up_on(shared, mock_git, monkeypatch):
     monkeypatch.setattr("rltrack.tracker.budgets._ATTEMPTS", 2)
     mock_git(push="echo '! [rejected]'; exit 1")
@@ -202,6 +210,7 @@ def test_a_home_that_never_takes_the_push_is_given_up_on(shared, mock_git, monke
     assert (error["code"], error["retryable"]) == ("home_busy", True)
 
 
+@pytest.mark.heavy
 def test_a_dry_run_sees_the_home_and_pushes_nothing_and_a_batch_is_refused(shared, tmp_path):
     other = shared.clone(tmp_path / "other")
     before = shared.tip(), shared.git("ls-remote", "origin")
@@ -227,6 +236,7 @@ def test_a_copy_is_not_home_even_in_the_originals_place(alone, tmp_path):
     assert Programme(alone.root).refusal()["code"] == "not_budget_home"
 
 
+@pytest.mark.heavy
 def test_a_copied_remote_is_not_home_but_a_copied_clone_shares_it(shared, tmp_path):
     copy = shared.copy(tmp_path / "copy")
     shutil.copytree(tmp_path / "remote.git", tmp_path / "fork.git")
@@ -251,6 +261,7 @@ def test_one_repository_has_one_address():
     )
 
 
+@pytest.mark.heavy
 def test_a_budget_moves_through_its_old_home(alone, tmp_path):
     alone.publish(tmp_path / "remote.git")
     other = alone.clone(tmp_path / "other")
@@ -309,8 +320,6 @@ def test_a_forked_chain_decides_nothing_until_an_amend_picks_a_side(alone, tmp_p
 
 
 def governance(view):
-    from rltrack.tracker.governance_audit import governance_findings
-
     return list(governance_findings(view))
 
 
@@ -332,6 +341,7 @@ def test_an_unreadable_note_about_a_budget_makes_it_undecidable(alone):
     assert alone.refusal()["code"] == "budget_undecidable"
 
 
+@pytest.mark.heavy
 def test_the_chain_serves_any_resource(shared):
     granted = shared.tracker.show("q1")
     compute = {"name": "gpus", "limits": {"gpu_seconds": 100, "queries": 2}, "terms": None}
@@ -372,6 +382,7 @@ def test_an_ancestor_contaminated_while_a_promoter_waits_for_the_lock_is_refused
     assert promoter.communicate()[0].split()[-1] == "contamination_refused"
 
 
+@pytest.mark.heavy
 def test_a_leak_learnt_after_a_merge_voids_the_lineage_on_every_clone(shared, tmp_path):
     other = shared.clone(tmp_path / "other")
     other.tracker.declare_contamination("holdout", "grid")
@@ -386,6 +397,7 @@ def test_a_leak_learnt_after_a_merge_voids_the_lineage_on_every_clone(shared, tm
     assert [finding.code for finding in other.tracker.read(governance)] == ["promotion_void"]
 
 
+@pytest.mark.heavy
 def test_a_clone_that_has_not_heard_of_approvers_learns_of_them_from_the_home(shared, tmp_path):
     other = shared.clone(tmp_path / "other")
     shared.tracker.add_approver("lead", f"{new_key(tmp_path, 'lead')}.pub")

@@ -1,8 +1,12 @@
+import subprocess
+from pathlib import Path
+
 import pytest
 from lineages import TRAIN_SCORE, Programme
 from project import GRID, HOLDOUT, REWARDS, refused, sha
 
 from rltrack.records.edges import Edge, about
+from rltrack.records.models.corrections import Retraction
 from rltrack.records.models.evals import EvalResult
 from rltrack.records.models.generations import Generation, Promotion
 
@@ -186,6 +190,23 @@ def test_paired_t_needs_the_same_seeds_and_a_bound_above_zero(programme):
     assert (found.n, found.lower_bound) == (4, pytest.approx(0.0562, abs=1e-4))
 
 
+def test_hoeffding_needs_enough_samples_within_the_bounds(tmp_path):
+    programme = Programme.start(tmp_path, {"bounds": [0, 1]}, first_score=None)
+    programme.grant(rule="hoeffding")
+    programme.candidate("g1", None)
+    for seed, samples in enumerate((20, 2000)):
+        programme.score("g0", 0.5, seed=seed, samples=samples)
+        programme.score("g1", 0.6, seed=seed, samples=samples)
+        if samples == 20:
+            assert programme.refusal()["code"] == "no_statistical_improvement"
+    with programme.tracker.dry_run():
+        assert programme.tracker.promote("g1", approval="q1").improvement.n == 2020
+    programme.write("benchmarks/holdout.json", HOLDOUT | {"bounds": [0, 100]})
+    programme.tracker.equate(programme.tracker.approval("q1").terms.held_out, reason="per cent")
+    programme.score("g1", 60, seed=2, samples=10)
+    assert programme.refusal()["code"] == "invalid_evidence"
+
+
 def test_a_sequential_plan_is_sealed_before_its_scores_and_cannot_be_rescored(tmp_path):
     programme = Programme.start(tmp_path, {"bounds": [0, 1]})
     plan = ("holdout", "--rule", "sequential", "--looks", "12,20", "--seeds")
@@ -331,6 +352,9 @@ def test_a_declared_leak_voids_a_promotion_and_its_descendants_for_good(programm
     with refused("wrong_item_type"):
         programme.tracker.retract(leak.id, reason="inconvenient")
     assert programme.tracker.approval("q1").left == 0
+    assert "g2 is void" in programme.text("status")
+    programme.tracker.retract(programme.tracker.generation("g2").promotion, reason="seen")
+    assert "void" not in programme.text("status")
 
 
 def test_retracted_evidence_voids_a_promotion_and_refunds_nothing(programme):
@@ -351,16 +375,29 @@ def test_retracted_evidence_voids_a_promotion_and_refunds_nothing(programme):
 def test_a_forged_promotion_is_void(programme):
     real = programme.promoted("g1")
     spend = programme.tracker.approval("q1").events[-1].id
-    for name, score, cause in (
-        ("bad", 0.1, "no_statistical_improvement"),
-        ("free", 0.9, "over_budget"),
+    for name, scored, score, cause in (
+        ("bad", "bad", 0.1, "no_statistical_improvement"),
+        ("borrowed", "g1", 0.9, "wrong_generation_evidence"),
+        ("free", "free", 0.9, "over_budget"),
     ):
         edges = [about(programme.candidate(name, None, None).id)]
         edges += [Edge("cites", spend), Edge("cites", real.approval)]
-        edges += [Edge("held_out", programme.score(name, score))]
-        edges += [Edge(role, real.evidence[role][0]) for role in ("proxy", "incumbent")]
+        edges += [Edge("held_out", programme.score(scored, score))]
+        edges += [Edge("proxy", programme.score(scored, score, "train-score"))]
+        edges += [Edge("incumbent", real.evidence.incumbent[0])]
         programme.forge(Promotion(retracted=[], reason=None), edges)
         assert programme.tracker.generation(name).fault.code == cause
+
+
+@pytest.mark.heavy
+def test_the_example_in_the_docs_prints_what_they_say(project):
+    page = (Path(__file__).parents[2] / "docs/promotion.md").read_text(encoding="utf-8")
+    script, printed = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("sh", "text"))
+    project.tracker.register_benchmark(TRAIN_SCORE)
+    for name, text in (("base.pt", "a"), ("g1.pt", "b"), ("metrics.ndjson", {"step": 0, "r": 1})):
+        project.write(name, text)
+    done = subprocess.run(["sh", "-ec", script], cwd=project.root, capture_output=True, text=True)
+    assert done.stdout.endswith(printed), done.stderr
 
 
 @pytest.mark.parametrize(
@@ -452,8 +489,6 @@ def test_a_leaderboard_shows_what_a_retraction_did_to_a_score(programme):
 
 
 def test_a_finish_cannot_be_retracted_to_let_late_metrics_in(project):
-    from rltrack.records.models.corrections import Retraction
-
     run = project.train("a")
     (finish,) = [event.id for event in project.tracker.history("a") if event.kind == "finish"]
     assert project.error("retract", finish, "--reason", "more", status=4)["code"] == "not_a_fork"
