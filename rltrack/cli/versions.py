@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from rltrack.tracker.versions import VersionDetails, VersionRow
 
 
-def _render_registered(done: Registered) -> Iterator[str]:
+def render_registered(done: Registered) -> Iterator[str]:
     verb = "Registered" if done.created else "Already registered"
     pins = f", pinning {', '.join(done.files[:5])}" if done.files else ""
     more = f" and {len(done.files) - 5} more" if len(done.files) > 5 else ""
     yield f"{verb} {done.name}@{done.version} as {short(done.id)}{pins}{more}"
 
 
-def _render_list(listing: Listing[VersionRow]) -> Iterator[str]:
+def render_list(listing: Listing[VersionRow]) -> Iterator[str]:
     if not listing.rows:
         yield "None yet. Add one with `register --file SPEC`."
         return
@@ -86,7 +86,7 @@ def _group(noun: str, summary: str, name: str) -> click.Group:
     is_env, verbs = noun == "env", group(noun, summary, f"{noun} list")
 
     @command(
-        verbs, "register", _render_registered, f"{noun} register --file {name}.json", writes=True
+        verbs, "register", render_registered, f"{noun} register --file {name}.json", writes=True
     )
     @click.option(
         "--file", required=True, type=click.Path(), help="JSON, YAML or TOML; - is stdin."
@@ -95,7 +95,7 @@ def _group(noun: str, summary: str, name: str) -> click.Group:
         """Record the version that a spec and its sources describe."""
         return tracker.register_environment(file) if is_env else tracker.register_benchmark(file)
 
-    @command(verbs, "list", _render_list, f"{noun} list")
+    @command(verbs, "list", render_list, f"{noun} list")
     def list_versions(tracker: Tracker) -> Listing[VersionRow]:
         """List every version, with its state in this checkout."""
         return tracker.environments() if is_env else tracker.benchmarks()

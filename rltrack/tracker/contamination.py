@@ -118,6 +118,10 @@ class _Survey:
         declared, self.size = declared_environments(view, benchmark), held_out.size
         self._exposures: list[_Exposure] = []
         uses, asked = self._uses(view), {i for i in subjects if kind_of(i) == "env"}
+        for env in sorted(i for i in uses if not view.facts.has(i)):
+            trained = tuple(sorted(run for runs in uses.pop(env).values() for run in runs))
+            unknown = Overlap(0, (), "its environment was purged")
+            self._exposures.append(_Exposure(env, trained, unknown, declared.get(env)))
         for env, record in sorted(view.facts.get_many(uses.keys() | asked).items()):
             suite = suites.of(record)
             if env in asked:
@@ -136,7 +140,9 @@ class _Survey:
     def _uses(self, view: View) -> dict[str, dict[tuple[int, ...], list[str]]]:
         """For each environment, the runs on it by their reset seeds."""
         reached = self.provenance.reached
-        runs = view.facts.get_many([i for i in reached if kind_of(i) == "run"])
+        runs = view.facts.get_many(
+            [i for i in reached if kind_of(i) == "run" and view.facts.has(i)]
+        )
         uses: dict[str, dict[tuple[int, ...], list[str]]] = {}
         for node in reached:
             seeds = _reset_seeds(view, runs[node]) if node in runs else ()

@@ -187,6 +187,8 @@ class _LastEnvironments:
 
     def representative(self, version: str) -> str:
         """Equated versions count as one, shown as the checkout's if it has one."""
+        if not self._view.facts.has(version):  # It was purged.
+            return version
         if version not in self._representatives:
             checkout = self._view.checkout
             best = min(checkout.equated(version), key=lambda each: bool(checkout.drift(each)))

@@ -56,13 +56,19 @@ def pin_document(workspace: Workspace, kind: str, spec: Document) -> Pinned:
 
 def pin_or_name(workspace: Workspace, kind: str, given: Document) -> Pinned | str:
     """`env=` and `benchmark=` take a spec as well as a reference."""
+    spec = spec_document(workspace, given)
+    return str(given) if spec is None else pin_document(workspace, kind, spec)
+
+
+def spec_document(workspace: Workspace, given: Document) -> Document | None:
+    """None if what was given is a reference."""
     if not isinstance(given, str | os.PathLike) or given == "-":
-        return pin_document(workspace, kind, given)
+        return given
     if os.fspath(given).lower().endswith(tuple(FORMATS)):
         for path in (given, os.path.join(workspace.repository.root, given)):
             if os.path.isfile(workspace.locate(path)):
-                return pin_document(workspace, kind, path)
-    return os.fspath(given)
+                return path
+    return None
 
 
 def register(view: View, pinned: Pinned) -> Registered:

@@ -494,3 +494,11 @@ def test_a_finish_cannot_be_retracted_to_let_late_metrics_in(project):
     assert project.error("retract", finish, "--reason", "more", status=4)["code"] == "not_a_fork"
     Programme(project.root).forge(Retraction(reason="more"), [about(finish)])
     assert project.tracker.run(run.id).status == "finished"
+
+
+def test_purging_a_collection_run_cleans_nothing_and_breaks_no_view(programme):
+    programme.candidate("g1", env=LEAKY)
+    programme.tracker.purge("collect-g1", reason="a secret")
+    assert programme.refusal()["code"] == "contamination_refused"
+    assert programme.standings("g1") == {"g0": "current", "g1": "retracted"}
+    assert len(programme.tracker.leaderboard("holdout").unranked) == 1
