@@ -275,3 +275,25 @@ def test_unchanged_code_starts_no_git_status_yet_every_change_is_seen(project, m
     change(project)
 
     assert snapshots.capture_code(project.tracker) != before
+
+
+def test_a_snapshot_from_a_remote_cannot_write_outside_its_folder(project, tmp_path):
+    inner = project.git("rev-parse", "HEAD^{tree}")
+    tree = project.git("mktree", stdin=f"040000 tree {inner}\t..\n".encode())
+    malformed = project.git("commit-tree", "-m", "Malformed", tree)
+
+    with refused("git_failed"):
+        project.tracker.materialise(malformed, tmp_path / "outer/inner")
+
+    assert list((tmp_path / "outer").iterdir()) == []
+
+
+def test_a_linked_worktree_snapshots_its_own_files(project, tmp_path):
+    project.git("worktree", "add", "-q", str(tmp_path / "linked"))
+    linked = Project(tmp_path / "linked")
+    linked.write("rewards.py", EDITED)
+    linked.train("run")
+    project.git("worktree", "remove", "--force", str(linked.root))
+    collect_garbage(project)
+
+    assert restored(project, "run")["rewards.py"] == EDITED
