@@ -25,7 +25,8 @@ def _events(events: Sequence[EventRow], indent: str = "") -> Iterator[str]:
 
 
 def _render_shown(shown: Shown) -> Iterator[str]:
-    yield line(paint(f"{shown.kind} {shown.name}", bold=True), "  ", state(shown.state))
+    standing = paint("void", "red") if shown.void else state(shown.state)
+    yield line(paint(f"{shown.kind} {shown.name}", bold=True), "  ", standing)
     event = shown.event or {}
     recorded = event and f"{when(event['time'])} by {event['author']}"
     given = shown.body.get("name")
@@ -33,6 +34,7 @@ def _render_shown(shown: Shown) -> Iterator[str]:
     yield from fields(
         {
             "id": shown.id,
+            "void since": shown.void,
             "name" if is_about_another else "first named": given if given != shown.name else None,
             "also named": ", ".join(shown.other_names),
             **{key: value for key, value in shown.body.items() if key != "name"},

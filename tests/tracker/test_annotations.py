@@ -2,7 +2,7 @@ import shutil
 import time
 
 import pytest
-from project import Project, refused
+from project import HOLDOUT, Project, refused, sha
 
 
 def copy_of(project, name):
@@ -118,3 +118,25 @@ def test_a_note_is_shown_as_text(project, run):
     project.text("note", "ppo", "one\ntwo \x1b[2J")
 
     assert "    one\n    two \\x1b[2J\n" in project.text("show", "ppo")
+
+
+def test_show_says_that_a_renamed_generation_is_still_void(project):
+    project.write("benchmarks/proxy.json", HOLDOUT | {"name": "proxy", "held_out": False})
+    project.tracker.register_benchmark("benchmarks/proxy.json")
+    for step in (
+        f"generation register g0 --checkpoint {sha(0)}",
+        f"eval record --checkpoint {sha(0)} --benchmark holdout --score 0.5",
+        "approval grant q1 --promotions 1 --proxy proxy --held-out holdout",
+    ):
+        project.text(*step.split())
+    project.train("collect", score=0.6, policy=sha(0))
+    project.tracker.record_eval(benchmark="proxy", checkpoint="collect.pt", score=0.7)
+    for step in (
+        "generation register g1 --parent g0 --checkpoint collect.pt --collection-run collect",
+        "generation promote g1 --approval q1",
+        "contamination declare holdout grid",
+        "rename g1 fresh",
+    ):
+        project.text(*step.split())
+
+    assert project.text("show", "fresh").startswith("generation fresh  void\n")

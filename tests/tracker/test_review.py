@@ -53,6 +53,7 @@ def test_a_reward_edit_is_stale_on_its_branch_alone_until_it_is_squashed_in(bran
     assert branch.tracker.status().stale == on_branch
 
 
+@pytest.mark.heavy
 def test_a_teammates_experiment_fails_main_only_after_a_squash_merge(project, tmp_path):
     project.train("old")
     project.git("clone", "-q", "--bare", ".", str(remote := tmp_path / "remote.git"))

@@ -59,6 +59,7 @@ def test_a_run_on_edited_code_is_dirty_and_restores_the_edit_leaving_git_as_it_w
     assert restored(project, "clean")["rewards.py"] == REWARDS
 
 
+@pytest.mark.heavy
 def test_code_and_its_old_text_outlive_a_squash_merge_branch_deletion_and_gc(project, tmp_path):
     project.git("switch", "-c", "idea")
     project.write("rewards.py", EDITED)
@@ -174,6 +175,7 @@ def test_a_run_before_the_first_commit_has_its_code(tmp_path):
     assert restored(project, "run").keys() == {"rewards.py", "envs/grid.json"}
 
 
+@pytest.mark.heavy
 def test_edits_inside_a_submodule_are_restored(project, tmp_path):
     library = Project.create(tmp_path / "library")
     project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "lib")
@@ -229,6 +231,7 @@ def test_a_run_from_elsewhere_is_not_given_todays_code(project):
         restored(project, "imported")
 
 
+@pytest.mark.heavy
 def test_a_snapshot_reaches_a_teammate_only_once_sharing_is_on(project, tmp_path):
     project.git("clone", "-q", "--bare", ".", str(remote := tmp_path / "remote.git"))
     project.git("remote", "add", "origin", str(remote))
