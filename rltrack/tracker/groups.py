@@ -11,7 +11,9 @@ from rltrack.records.refusals import NotFound, Refusal
 from rltrack.rules.parameters import seed_of, varying_parameters
 from rltrack.tracker.comparable import amended, require_one_environment, some
 from rltrack.tracker.labels import names
+from rltrack.tracker.replacements import Replacements
 from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.standing import marks
 from rltrack.tracker.view import View
 
 
@@ -36,8 +38,10 @@ def load_groups(view: View, wanted: list[str], ignore: Collection[str]) -> list[
         if run.body["group"] is not None:
             runs.setdefault(run.body["group"], []).append(run)
     retracted, groups = all_retracted(view.facts), []
+    replaced = Replacements(view, marks(view)).successors if view.facts.count("replacement") else {}
     for name in map(str.strip, wanted):
         standing = [run for run in runs.get(name, []) if run.id not in retracted]
+        standing = [run for run in standing if run.id not in replaced] or standing
         if not standing:
             raise NotFound(
                 "not_found",

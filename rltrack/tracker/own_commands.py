@@ -8,10 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
-from collections.abc import Mapping, Sequence
 
-from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
 from rltrack.tracker.view import View
 
@@ -29,22 +26,6 @@ def mark_own(view: View, record_id: str) -> None:
 
 def is_own(repository: Repository, record_id: str) -> bool:
     return os.path.exists(_path(repository, record_id))
-
-
-def spelled(arguments: Sequence[str], variables: Mapping[str, str], folder: str = ".") -> str:
-    """A command as one would type it, with all that bears on what it does."""
-    settings = [f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in variables.items()]
-    move = [] if folder == "." else [f"cd {shlex.quote(folder)} &&"]
-    return " ".join([*move, *settings, shlex.join(arguments)])
-
-
-def needs_yes(commands: Sequence[str]) -> Refusal:
-    return Refusal(
-        "foreign_command",
-        f"this would run what another clone recorded: {'; '.join(commands)}",
-        "Read it. If you trust it, run this again with --yes.",
-        {"commands": list(commands)},
-    )
 
 
 def _path(repository: Repository, record_id: str) -> str:
