@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rltrack.formats.model import Attempt, Series
-from rltrack.formats.numerals import MAX_STEP
 from rltrack.formats.parsed import Curve, CurveKey, Log
 from rltrack.formats.source import Source
+from rltrack.metrics.points import MAX_STEP
 
 MAX_ATTEMPTS = 10_000
 Integers = NDArray[np.int64]
-T = TypeVar("T")
 
 
 def split_attempts(log: Log) -> tuple[Attempt, ...]:
@@ -35,12 +33,7 @@ def split_attempts(log: Log) -> tuple[Attempt, ...]:
         order = np.argsort(numbers, kind="stable")
         for indices in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
             series[numbers[indices[0]]].append(_series(key, _part(curve, indices)))
-    attempts: list[Attempt] = []
-    for from_step, members in zip(from_steps, series, strict=True):
-        if attempts and from_step is None:  # The file numbers its attempts but gives no start.
-            from_step = min(member.steps[0] for member in members)
-        attempts.append(Attempt(from_step, tuple(members)))
-    return tuple(attempts)
+    return tuple(map(Attempt, from_steps, map(tuple, series)))
 
 
 def _inferred(
@@ -133,15 +126,7 @@ def _without_negative_steps(source: Source, curves: dict[CurveKey, Curve]) -> di
 
 
 def _part(curve: Curve, indices: Integers) -> Curve:
-    if len(indices) == len(curve.steps):
-        return curve
-    chosen = indices.tolist()
-
-    def picked(column: Sequence[T]) -> list[T]:
-        return [column[index] for index in chosen]
-
-    steps, positions = array("q", picked(curve.steps)), array("q", picked(curve.positions))
-    return Curve(steps, picked(curve.values), picked(curve.clocks), positions)
+    return curve if len(indices) == len(curve.steps) else curve.picked(indices.tolist())
 
 
 def _series(key: CurveKey, curve: Curve) -> Series:

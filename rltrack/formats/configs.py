@@ -41,6 +41,11 @@ def config_beside(log: Log) -> dict[str, Any] | None:
     return None
 
 
+def may_be_one(first: dict[str, Any] | None, second: dict[str, Any] | None) -> bool:
+    """Whether equal points under these configs are one run: a log may be moved without its own."""
+    return not first or not second or first == second
+
+
 def environment_in(config: dict[str, Any]) -> str | None:
     match config:
         case {"env_args": {"key": str(name)}}:  # PyMARL's `env` names only a wrapper.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rltrack.formats import mlflow, sb3
 from rltrack.formats.delimited import read_delimited
+from rltrack.formats.event_tables import read_event_table
 from rltrack.formats.json_logs import read_json_log
 from rltrack.formats.parsed import Log
 from rltrack.formats.source import Source
@@ -20,8 +21,9 @@ Reader = Callable[..., list[Log]]
 MAX_FOLDERS = 200_000
 _LOG_NAME = re.compile(
     r".*\.(csv|tsv|jsonl|ndjson)|.*tfevents.*|progress\.txt|evaluations\.npz|ml(flow|runs)\.\w+"
-    r"|(progress|result|metrics|trainer_state)\.json"
+    r"|(progress|result|metrics|trainer_state)\.json|.*\.(wandb|parquet|xlsx)"
 )
+_MLFLOW_RUN = re.compile("[0-9a-f]{32}")
 _SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
 
 
@@ -33,17 +35,26 @@ class Found:
     """The folder that was given, or None for a file given by name."""
 
 
-def find_logs(paths: list[Path]) -> list[Found]:
+def find_logs(paths: list[Path], exclude: Sequence[str] = ()) -> list[Found]:
     found: dict[Path, Found] = {}
     for given in paths:
         folder = given if os.path.isdir(given) else None
         for path in _log_files(given) if folder else [given]:
+            if folder and _is_excluded(path.relative_to(folder), exclude):
+                continue
             reader = _reader_for(path, named=folder is None)
             if reader is not None:
                 together = path.parent if reader is read_event_files else path
                 entry = found.setdefault(together, Found(reader, [], folder))
                 entry.paths = sorted({*entry.paths, path})
     return list(found.values())
+
+
+def _is_excluded(path: Path, patterns: Sequence[str]) -> bool:
+    places = (path, *path.parents[:-1])
+    return any(
+        place.match(pattern) for pattern in patterns if Path(pattern).name for place in places
+    )
 
 
 def _log_files(root: Path) -> Iterator[Path]:
@@ -60,6 +71,8 @@ def _log_files(root: Path) -> Iterator[Path]:
             folders.clear()
             yield folder / "meta.yaml"
             continue
+        if folders == ["artifacts"] and _MLFLOW_RUN.fullmatch(folder.name):  # Of a SQL store.
+            folders.clear()
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SKIPPED_FOLDERS)
         if "plots" in folders and "metrics.json" in files:  # DVCLive's latest values, not a log.
             files.remove("metrics.json")
@@ -68,7 +81,12 @@ def _log_files(root: Path) -> Iterator[Path]:
 
 
 def _read_table(source: Source) -> list[Log]:
-    return logs_of_table(read_delimited(source))
+    return logs_of_table(read_event_table(source, "csv") or read_delimited(source))
+
+
+def _not_read(source: Source) -> list[Log]:
+    cause = f"{source.path.suffix} files are not read"
+    raise source.refusal("invalid_format", cause, "If it is a log, export it as CSV.")
 
 
 _READERS: dict[str, Reader] = {
@@ -84,6 +102,8 @@ def _reader_for(path: Path, named: bool) -> Reader | None:
         return mlflow.read_run_folder
     if reader := _READERS.get(path.suffix.lower()):
         return reader
+    if path.suffix.lower() in (".wandb", ".parquet", ".xlsx"):
+        return _not_read
     if "tfevents" in path.name.lower():
         return read_event_files
     if not named:

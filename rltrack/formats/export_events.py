@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from rltrack.formats.event_messages import Event
 from rltrack.formats.event_records import framed
-from rltrack.formats.model import DEFAULT_AXIS, RunSeries, Series
+from rltrack.formats.model import RunSeries, Series
+from rltrack.metrics.points import DEFAULT_AXIS
 
 _SESSION_START = 1
 

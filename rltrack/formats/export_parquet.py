@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from rltrack.formats.export_text import COLUMNS, series_fields
-from rltrack.formats.model import Number, RunSeries
+from rltrack.formats.model import RunSeries
+from rltrack.metrics.points import Number
 from rltrack.records.refusals import BadInput
 
 _ROWS_PER_GROUP = 100_000
@@ -15,8 +16,8 @@ _ROWS_PER_GROUP = 100_000
 
 def write_parquet(items: Iterable[RunSeries], path: Path) -> int:
     try:
-        import pyarrow as pa  # type: ignore[import-untyped]
-        import pyarrow.parquet as pq  # type: ignore[import-untyped]
+        import pyarrow as pa
+        import pyarrow.parquet as pq
     except ImportError:
         raise BadInput(
             "missing_extra",

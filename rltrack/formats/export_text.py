@@ -8,8 +8,9 @@ import math
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from rltrack.formats.model import Number, RunSeries
+from rltrack.formats.model import RunSeries
 from rltrack.formats.spreadsheet_text import guarded
+from rltrack.metrics.points import Number
 
 COLUMNS = (
     *("run", "attempt", "from_step", "metric", "axis", "tags"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rltrack.formats.event_tables import read_event_table
 from rltrack.formats.json_text import is_json_lines, json_lines, parse_json, table_of_objects
 from rltrack.formats.parsed import Log
 from rltrack.formats.sacred import is_sacred, sacred_log
@@ -14,6 +15,8 @@ _TRAINER_SETTINGS = ("max_steps", "num_train_epochs", "train_batch_size", "trial
 
 
 def read_json_log(source: Source) -> list[Log]:
+    if table := read_event_table(source, "jsonl"):
+        return logs_of_table(table)
     text = source.text()
     one_per_line = source.path.suffix.lower() != ".json" and text.lstrip()[:2] != "{\n"
     if not text.lstrip().startswith("[") and (one_per_line or is_json_lines(text)):

@@ -11,7 +11,7 @@ from rltrack.formats.source import Source, shown
 from rltrack.formats.table import Table
 from rltrack.records.documents import MAX_DEPTH, unique_keys
 
-_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys)
+DECODER = json.JSONDecoder(object_pairs_hook=unique_keys)
 
 
 def is_json_lines(text: str) -> bool:
@@ -23,7 +23,7 @@ def is_json_lines(text: str) -> bool:
 def parse_json(source: Source, text: str, line: int | None = None) -> tuple[Any, bool]:
     """The value, and whether the text stopped early: the value is then what came before."""
     try:
-        value = _DECODER.decode(text)
+        value = DECODER.decode(text)
         if "\\ud" in text or "\\uD" in text:  # Half a surrogate pair could never be stored.
             json.dumps(value, ensure_ascii=False).encode()
         return value, False

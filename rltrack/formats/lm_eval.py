@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,7 +81,7 @@ def read_eval_results(path: str | os.PathLike[str]) -> EvalResults:
             "Give the results_*.json that lm-evaluation-harness writes to its --output_path.",
         )
     return EvalResults(
-        digest=blake3(text.encode()).hexdigest(),
+        digest=blake3(json.dumps(document, sort_keys=True).encode()).hexdigest(),
         model=_model(document),
         tasks=scored,
         seed=_count(document, "config", "random_seed"),

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from rltrack.formats.attempts import split_attempts
-from rltrack.formats.configs import config_beside, environment_in
+from rltrack.formats.configs import config_beside, environment_in, may_be_one
 from rltrack.formats.digest import content_digest
 from rltrack.formats.discovery import find_logs
 from rltrack.formats.grouping import grouped
 from rltrack.formats.model import ImportedRun, Notice
 from rltrack.formats.parsed import Log
-from rltrack.formats.source import ReadOptions, Source
+from rltrack.formats.source import ReadOptions, Source, shown
+from rltrack.formats.table import folded
 from rltrack.records.documents import plain_object
 from rltrack.records.refusals import BadInput
 
@@ -27,13 +31,16 @@ def read_logs(
     *,
     step_column: str | None = None,
     split_by: str | None = None,
+    exclude: Sequence[str] = (),
+    keep_copies: bool = False,
     growing: bool = False,
 ) -> list[ImportedRun]:
     """The runs in these files and folders, at least one.
 
     A file given by name must be usable. Inside a folder, one that is not becomes a notice on the
-    first run. With `growing`, the files are still being written, and an unfinished last record is
-    left for the next call.
+    first run, unless all that it lacks is `step_column`. With `keep_copies`, logs with equal
+    points stay separate runs. With `growing`, the files are still being written, and an unfinished
+    last record is left for the next call.
     """
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     given = [Path(os.path.abspath(path)) for path in listed]
@@ -41,27 +48,32 @@ def read_logs(
     logs: list[Log] = []
     folders: dict[Path, Path | None] = {}
     skipped: list[BadInput] = []
-    for found in find_logs(given):
-        sources = [Source(path, options) for path in found.paths]
+    for found in find_logs(given, exclude):
+        sources = [Source(path, options, in_folder=bool(found.folder)) for path in found.paths]
         try:
             with_points = [log for log in found.reader(*sources) if log.curves]
-            if not with_points and (found.folder is None or sources[0].notices):
+            if not with_points and (found.folder is None or sources[0].notices or not growing):
                 raise _nothing_in(found.paths, sources[0].notices)
         except BadInput as refusal:
-            if found.folder is None:
+            # A `.json` file without steps holds final figures, which no answer would make a log.
+            is_question = refusal.code == "step_column_unknown" and found.paths[0].suffix != ".json"
+            if found.folder is None or (is_question and not growing):
                 raise
             skipped.append(refusal)
             continue
         logs += with_points
         folders.update(dict.fromkeys(found.paths, found.folder))
-    runs = _distinct(_imported(log, folders[log.files[0]]) for log in grouped(logs))
+    runs = [_imported(log, folders[log.files[0]]) for log in grouped(logs)]
+    skipped += [_nothing_in(list(run.files), run.notices) for run in runs if not run.attempts]
+    runs = _distinct([run for run in runs if run.attempts], keep_copies)
     if not runs:
         raise skipped[0] if skipped else _nothing_in(given)
     notices = [Notice("file_skipped", f"{refusal.message}. {refusal.hint}") for refusal in skipped]
     if split_by is not None and all(log.label is None for log in logs):
         notices.append(Notice("option_unused", "--split-by applies only to tables"))
-    if step_column is not None and all(log.step_column is None for log in logs):
-        notices.append(Notice("option_unused", "--step-column applies only to tables"))
+    if step_column and folded(step_column) not in {folded(log.step_column or "") for log in logs}:
+        cause = f"--step-column was not used: no table has a column named {shown(step_column)}"
+        notices.append(Notice("option_unused", cause))
     return [_with_notices(runs[0], notices), *runs[1:]]
 
 
@@ -80,8 +92,16 @@ def _imported(log: Log, folder: Path | None) -> ImportedRun:
         step_column=log.step_column,
         config=plain_object(config, str(log.files[0])) if config else None,
         environment_id=log.environment_id or environment_in(config or {}),
+        seed=_seed(log.label, config or {}),
+        status=log.status,
         notices=tuple(log.notices),
     )
+
+
+def _seed(label: str | None, config: dict[str, Any]) -> int | None:
+    if named := re.fullmatch(r"seed-(\d{1,40})(\.0)?", label or "", re.IGNORECASE):
+        return int(named[1])
+    return config["seed"] if type(config.get("seed")) is int else None
 
 
 def _place_names(log: Log, folder: Path | None) -> list[str]:
@@ -90,23 +110,31 @@ def _place_names(log: Log, folder: Path | None) -> list[str]:
     folders = list(log.home.relative_to(folder).parts) if folder and below else []
     stem = log.files[0].stem
     if log.owns_home or stem.lower() in _NAMELESS_STEMS:
-        return folders or [log.home.name]
+        folders = folders or [log.home.name]
+        # Sacred numbers its runs, and a number alone says little.
+        return [log.home.parent.name, *folders] if "".join(folders).isdigit() else folders
     return [*folders, stem]
 
 
-def _distinct(runs: Iterable[ImportedRun]) -> list[ImportedRun]:
+def _distinct(runs: list[ImportedRun], keep_copies: bool) -> list[ImportedRun]:
     """Each run once, under a name of its own."""
-    by_digest: dict[str, ImportedRun] = {}
+    kept: list[ImportedRun] = []
+    by_digest: dict[str, list[int]] = {}
     names: set[str] = set()
     for run in runs:
-        if original := by_digest.get(run.digest):
-            cause = f"{run.files[0]}: the same points as {original.files[0]}"
-            by_digest[run.digest] = _with_notices(original, [Notice("duplicates_skipped", cause)])
-        elif run.attempts:
-            name = run.name if run.name not in names else f"{run.name}-{run.digest[:6]}"
+        alike = by_digest.setdefault(run.digest, [])
+        at = next((at for at in alike if may_be_one(kept[at].config, run.config)), None)
+        if at is None or keep_copies:
+            choices = chain([run.name], (f"{run.name}-{number}" for number in count(2)))
+            name = next(choice for choice in choices if choice not in names)
             names.add(name)
-            by_digest[run.digest] = replace(run, name=name)
-    return list(by_digest.values())
+            alike.append(len(kept))
+            kept.append(replace(run, name=name))
+        else:
+            cause = f"{run.files[0]}: the same points as {kept[at].files[0]}, so left out"
+            notice = Notice("duplicates_skipped", f"{cause} (--as-new keeps both)")
+            kept[at] = _with_notices(kept[at], [notice])
+    return kept
 
 
 def _with_notices(run: ImportedRun, notices: list[Notice]) -> ImportedRun:

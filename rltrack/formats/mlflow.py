@@ -17,16 +17,21 @@ from rltrack.formats.source import Source, shown
 FORMAT = "mlflow"
 # A SQL store holds an infinity as the largest finite float.
 _CLAMPED = {sys.float_info.max: math.inf, -sys.float_info.max: -math.inf}
+_STATUSES = {"4": "failed", "FAILED": "failed", "5": "stopped", "KILLED": "stopped"}
 
 
 def read_run_folder(source: Source) -> list[Log]:
     """Read the run whose `meta.yaml` this is."""
     meta, folder = read_document(source.path), source.path.parent
     run_id = meta.get("run_id") or meta.get("run_uuid")
-    if run_id is None or meta.get("lifecycle_stage") == "deleted":
+    if meta.get("lifecycle_stage") == "deleted":
+        raise source.refusal(
+            "run_deleted", "MLflow has deleted this run", "Restore it to import it."
+        )
+    if run_id is None:
         return []
     name = meta.get("run_name") or _settings(folder / "tags").get("mlflow.runName")
-    log = _new_log(source, run_id, name, _settings(folder / "params"))
+    log = _new_log(source, run_id, name, meta.get("status"), _settings(folder / "params"))
     for metric, path in _files_under(folder / "metrics").items():
         history = Source(path, source.options, source.notices)
         *whole, rest = history.text().split("\n")
@@ -50,7 +55,7 @@ def read_database(source: Source) -> list[Log]:
             if not {"runs", "metrics", "params"} <= {name for (name,) in tables}:
                 raise sqlite3.DatabaseError("it lacks the tables runs, metrics and params")
             runs = database.execute(
-                "SELECT run_uuid, name FROM runs WHERE lifecycle_stage != 'deleted'"
+                "SELECT run_uuid, name, status FROM runs WHERE lifecycle_stage != 'deleted'"
                 " ORDER BY start_time, run_uuid"
             )
             return [_database_run(source, database, *run) for run in runs.fetchall()]
@@ -59,10 +64,12 @@ def read_database(source: Source) -> list[Log]:
         raise source.refusal("invalid_format", cause, "Give the store's mlflow.db.") from None
 
 
-def _database_run(store: Source, database: sqlite3.Connection, run_id: Any, name: Any) -> Log:
+def _database_run(
+    store: Source, database: sqlite3.Connection, run_id: Any, name: Any, status: Any
+) -> Log:
     source = Source(store.path, store.options)
     params = database.execute("SELECT key, value FROM params WHERE run_uuid = ?", (run_id,))
-    log = _new_log(source, run_id, name, {str(key): str(value) for key, value in params})
+    log = _new_log(source, run_id, name, status, {str(key): str(value) for key, value in params})
     points = database.execute(
         "SELECT key, step, value, is_nan, timestamp FROM metrics WHERE run_uuid = ?"
         " ORDER BY timestamp, rowid",
@@ -74,9 +81,10 @@ def _database_run(store: Source, database: sqlite3.Connection, run_id: Any, name
     return log
 
 
-def _new_log(source: Source, run_id: Any, name: Any, params: dict[str, str]) -> Log:
+def _new_log(source: Source, run_id: Any, name: Any, status: Any, params: dict[str, str]) -> Log:
     log = source.new_log(FORMAT)
     log.owns_home, log.label, log.name = False, str(run_id), str(name or run_id)
+    log.status = _STATUSES.get(str(status), "finished")
     log.config = {key: typed_setting(text) for key, text in params.items()}
     return log
 

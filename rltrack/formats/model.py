@@ -9,8 +9,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-DEFAULT_AXIS = "step"
-Number = int | float
+from rltrack.metrics.points import DEFAULT_AXIS, Number
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,8 @@ class ImportedRun:
     config: dict[str, Any] | None
     """As the files hold it: secrets have not been scrubbed."""
     environment_id: str | None
+    seed: int | None
+    status: str
     notices: tuple[Notice, ...]
 
     @property

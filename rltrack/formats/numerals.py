@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from rltrack.formats.model import Number
+from rltrack.metrics.points import MAX_INTEGER_BITS, MAX_STEP, Number
 
-MAX_STEP = 2**63 - 1
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"})
 _MAX_DIGITS = 300  # Any integer this long still converts to a float.
 _SPACES = " \u00a0\u202f'"
@@ -22,6 +22,7 @@ def _spelling(point: str, thousands: str) -> re.Pattern[str]:
 
 _WITH_POINT, _WITH_COMMA = _spelling(".", ","), _spelling(",", ".")
 _ACCOUNTING_NEGATIVE = re.compile(r"\(([\d.,]+(?:[eE][-+]?\d+)?)\)|([\d.,]+(?:[eE][-+]?\d+)?)-")
+_SETTING_ROW = re.compile(r"^\|([^|\n]+)\|(.*)\|$", re.MULTILINE)
 _FROM_POINT = str.maketrans("\u2212", "-", "," + _SPACES)
 _FROM_COMMA = str.maketrans("\u2212,", "-.", "." + _SPACES)
 
@@ -39,7 +40,7 @@ def parse_number(cell: Any, decimal_comma: bool = False) -> Number | None:
     if type(cell) is float:
         return cell
     if type(cell) is int:
-        return cell if cell.bit_length() < 1000 else None
+        return cell if cell.bit_length() <= MAX_INTEGER_BITS else None
     if type(cell) is not str or "_" in cell:  # Python would read the trial id `12_00000`.
         return None
     cell = cell.strip()
@@ -56,13 +57,28 @@ def parse_number(cell: Any, decimal_comma: bool = False) -> Number | None:
     return value
 
 
+def plain_numbers(cells: Collection[Any]) -> list[Number] | None:
+    """A whole column at once, if each cell is a number as programs write it. Otherwise None."""
+    numbers = list(cells)
+    if set(map(type, numbers)) == {str}:
+        try:
+            numbers = json.loads(f"[{','.join(numbers)}]")
+        except (ValueError, RecursionError):
+            return None
+    types = set(map(type, numbers))
+    if len(numbers) != len(cells) or not types <= {int, float}:
+        return None
+    is_huge = int in types and any(abs(n) > 1e250 for n in numbers if type(n) is int)
+    return None if is_huge else numbers
+
+
 def uses_decimal_comma(cells: Callable[[], Iterator[str]], expected: bool) -> bool:
     """Whether a table writes `0,5`, judged by the cells that can be read only one way.
 
     `expected` says that its separator is the one used where decimals are written with a comma.
     """
-    marks = ",." if expected else ","
-    if not any(mark in cell and _WITH_COMMA.fullmatch(cell) for cell in cells() for mark in marks):
+    marked = (cell for cell in cells() if "," in cell or (expected and "." in cell))
+    if not any(map(_WITH_COMMA.fullmatch, marked)):
         return False
     lead, either_way = 0, None
     for cell in cells():
@@ -95,6 +111,11 @@ def clock_ms(moment: Any, decimal_comma: bool = False) -> int | None:
     if not 1e8 <= number < 1e14:  # Before 1973, it is a duration.
         return None
     return round(number * 1000 if number < 1e11 else number)
+
+
+def settings_in_table(markdown: str) -> dict[str, Any]:
+    """CleanRL writes its arguments as a Markdown table."""
+    return {key: typed_setting(text) for key, text in _SETTING_ROW.findall(markdown)[2:]}
 
 
 def typed_setting(text: str) -> Any:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import MutableSequence
+from collections.abc import Iterable, MutableSequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rltrack.formats.model import DEFAULT_AXIS, Notice, Number
+from rltrack.formats.model import Notice
+from rltrack.metrics.points import DEFAULT_AXIS, Number
 
 
 class CurveKey(NamedTuple):
@@ -34,6 +35,32 @@ class Curve:
         self.clocks.append(clock)
         self.positions.append(position)
 
+    def extend(
+        self,
+        steps: Iterable[int],
+        values: Iterable[Number],
+        clocks: Iterable[int | None],
+        positions: Iterable[int],
+    ) -> None:
+        self.steps.extend(steps)
+        self.values.extend(values)
+        self.clocks.extend(clocks)
+        self.positions.extend(positions)
+
+    def merge(self, other: Curve) -> None:
+        """Add points that may have been written between these."""
+        is_mixed = bool(self.steps) and other.positions[0] < self.positions[-1]
+        self.extend(other.steps, other.values, other.clocks, other.positions)
+        if is_mixed:
+            order = sorted(range(len(self.positions)), key=self.positions.__getitem__)
+            vars(self).update(vars(self.picked(order)))
+
+    def picked(self, indices: list[int]) -> Curve:
+        part = Curve()
+        columns: tuple[Any, ...] = (self.steps, self.values, self.clocks, self.positions)
+        part.extend(*(map(column.__getitem__, indices) for column in columns))
+        return part
+
 
 @dataclass
 class Log:
@@ -55,3 +82,5 @@ class Log:
     step_column: str | None = None
     config: dict[str, Any] | None = None
     environment_id: str | None = None
+    status: str = "finished"
+    """As the tool that kept the log recorded it."""

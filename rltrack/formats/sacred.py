@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from itertools import chain, repeat
 from typing import Any
 
+from rltrack.formats.configs import read_document
 from rltrack.formats.numerals import as_step, clock_ms, is_missing, parse_number
 from rltrack.formats.parsed import CurveKey, Log
 from rltrack.formats.source import Source, shown
+from rltrack.records.refusals import BadInput
+
+_STATUSES = {"FAILED": "failed", "INTERRUPTED": "stopped", "TIMEOUT": "stopped"}
 
 
 def is_sacred(document: dict[str, Any]) -> bool:
@@ -16,6 +21,9 @@ def is_sacred(document: dict[str, Any]) -> bool:
 
 def sacred_log(source: Source, document: dict[str, Any], cut: bool) -> Log:
     log = source.new_log("sacred")
+    with contextlib.suppress(BadInput):  # The metrics may have been copied alone.
+        status = read_document(source.path.with_name("run.json")).get("status")
+        log.status = _STATUSES.get(str(status), "finished")
     if cut:  # Its steps may lack their values, and its last value some digits.
         document.popitem()
 

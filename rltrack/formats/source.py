@@ -33,6 +33,8 @@ class Source:
     padded: bool = False
     """The text ended in NUL bytes, as a file system leaves it after a crash."""
     unit: str = "line"
+    in_folder: bool = False
+    """It was found by a search, so an option may have been meant for another file."""
 
     def refusal(self, code: str, cause: str, hint: str, line: int | None = None) -> BadInput:
         details = {"file": str(self.path), "line": line}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rltrack.formats.model import DEFAULT_AXIS
 from rltrack.formats.source import listed, shown
 from rltrack.formats.table import Table, folded
+from rltrack.metrics.points import DEFAULT_AXIS
 
 
 class Writer(NamedTuple):
@@ -17,19 +17,20 @@ class Writer(NamedTuple):
     """Columns that make a better step than the signature does, best first."""
 
 
+RLLIB = Writer(
+    "rllib",
+    "training_iteration",
+    (
+        "num_env_steps_sampled_lifetime",
+        "env_runners/num_env_steps_sampled_lifetime",
+        "timesteps_total",
+    ),
+)
 _WRITERS = (
     Writer("wandb-history", "_step"),
     Writer("sb3-progress", "time/total_timesteps"),
     Writer("spinningup", "TotalEnvInteracts"),
-    Writer(
-        "rllib",
-        "training_iteration",
-        (
-            "num_env_steps_sampled_lifetime",
-            "env_runners/num_env_steps_sampled_lifetime",
-            "timesteps_total",
-        ),
-    ),
+    RLLIB,
 )
 _PLAIN_STEPS = ("step", "global_step", "trainer/global_step", "train/global_step")
 _AXES = {
@@ -68,8 +69,14 @@ def named_column(table: Table, name: str, flag: str) -> str:
     )
 
 
+def asked_step_column(table: Table) -> str | None:
+    """In a folder, `--step-column` is for the tables that have such a column."""
+    asked = table.source.options.step_column
+    return None if asked and table.source.in_folder and not table.find(asked) else asked
+
+
 def find_step_column(table: Table) -> str:
-    if (asked := table.source.options.step_column) is not None:
+    if (asked := asked_step_column(table)) is not None:
         return named_column(table, asked, "--step-column")
     if writer := writer_of(table):
         for counter in (*writer.counters, writer.signature):
@@ -82,8 +89,11 @@ def find_step_column(table: Table) -> str:
     candidates = [name for name in table.columns if folded(name) in _AXES]
     if len(candidates) == 1:
         return candidates[0]
+    if not any(map(table.holds_a_number, set().union(*table.columns.values()))):
+        raise table.source.refusal("empty_metric_stream", "holds no number", "Give a training log.")
+    escape = " If this file is no log, leave it out with --exclude." * table.source.in_folder
     raise table.source.refusal(
         "step_column_unknown",
         "which column holds the step? Name it with --step-column",
-        f"Give --step-column one of: {listed(candidates or list(table.columns))}.",
+        f"Give --step-column one of: {listed(candidates or list(table.columns))}.{escape}",
     )

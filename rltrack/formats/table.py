@@ -7,9 +7,10 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from rltrack.formats.model import Number
-from rltrack.formats.numerals import is_missing, parse_number
+from rltrack.formats.numerals import is_missing, parse_number, plain_numbers
+from rltrack.formats.parsed import Curve
 from rltrack.formats.source import Source, listed, shown
+from rltrack.metrics.points import Number
 
 MAX_COLUMNS = 20_000
 Column = dict[int, Any]
@@ -31,6 +32,8 @@ class Table:
     decimal_comma: bool = False
     preamble: str = ""
     config: dict[str, Any] | None = None
+    folded: dict[int, Curve] = field(default_factory=dict)
+    """Where a line stands for all the rows with its labels, their points."""
 
     def column(self, name: str, line: int) -> Column:
         """The column of this name, added if it is new."""
@@ -70,9 +73,13 @@ class Table:
         return any(self.number(column.get(line)) is not None for column in self.columns.values())
 
     def _numbers(self, name: str, lines: Container[int]) -> dict[int, Number] | None:
+        cells = self.columns[name]
+        plain = None if self.decimal_comma else plain_numbers(cells.values())
+        if plain is not None and all(map(lines.__contains__, cells)):
+            return dict(zip(cells, plain, strict=True))
         numbers: dict[int, Number] = {}
         strays: list[int] = []
-        for line, cell in self.columns[name].items():
+        for line, cell in cells.items():
             if line not in lines:
                 continue
             if (number := parse_number(cell, self.decimal_comma)) is not None:

@@ -5,14 +5,21 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from rltrack.formats import dvclive, sb3, wandb
 from rltrack.formats.numerals import as_step, clock_ms, is_missing
-from rltrack.formats.parsed import CurveKey, Log
+from rltrack.formats.parsed import Curve, CurveKey, Log
 from rltrack.formats.source import shown
 from rltrack.formats.spreadsheet_text import unguarded
-from rltrack.formats.step_columns import axis_of, find_step_column, named_column, writer_of
+from rltrack.formats.step_columns import (
+    asked_step_column,
+    axis_of,
+    find_step_column,
+    named_column,
+    writer_of,
+)
 from rltrack.formats.table import Column, Table, folded
 
 MAX_RUNS_IN_A_TABLE = 10_000
@@ -21,7 +28,7 @@ MAX_RUNS_IN_A_TABLE = 10_000
 def logs_of_table(table: Table) -> list[Log]:
     if not any(table.columns.values()):
         return []
-    if table.source.options.step_column is None and sb3.is_monitor(table):
+    if asked_step_column(table) is None and sb3.is_monitor(table):
         return [sb3.monitor_log(table)]
     wandb.drop_media(table)
     rows = _Rows(table)
@@ -70,11 +77,28 @@ class _Rows:
 
     def read_metric_columns(self) -> None:
         for name, numbers in self.table.numeric_columns(self.steps):
-            if not name.startswith("config/"):
+            if name.startswith("config/") or not numbers:
+                continue
+            if self.runs or self.tags or self.attempts:
                 for line, value in numbers.items():
                     self._add(name, self.axis, line, value)
+                continue
+            curve, _ = self._curve(name, self.axis, next(iter(numbers)))
+            steps, clocks = map(self.steps.__getitem__, numbers), map(self.clocks.get, numbers)
+            curve.extend(steps, numbers.values(), clocks, numbers)
 
     def _add(self, metric: str, axis: str, line: int, value: float) -> None:
+        curve, position = self._curve(metric, axis, line)
+        rows = self.table.folded.pop(line, None)
+        if rows is None:
+            curve.add(self.steps[line], value, self.clocks.get(line), position)
+        elif self.attempts:
+            curve.extend(rows.steps, rows.values, rows.clocks, repeat(position, len(rows.steps)))
+        else:
+            curve.merge(rows)
+
+    def _curve(self, metric: str, axis: str, line: int) -> tuple[Curve, int]:
+        """The curve that a line adds to, and the position that the line has in it."""
         run = self.runs.get(line)
         log = self.logs.get(run) or self._new_log(run, line)
         position = line
@@ -82,7 +106,7 @@ class _Rows:
             position = self.attempts.get(line, 0)
             log.stated_attempts.setdefault(position, self.from_steps.get(line))
         key = CurveKey(metric, axis, self._tags_on(line) if line in self.tags else ())
-        log.curves[key].add(self.steps[line], value, self.clocks.get(line), position)
+        return log.curves[key], position
 
     def _new_log(self, run: str | None, line: int) -> Log:
         if self.split_by and run is None:

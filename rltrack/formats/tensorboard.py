@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import re
 import struct
 from typing import Any
 
@@ -11,10 +10,10 @@ from google.protobuf.message import DecodeError
 
 from rltrack.formats.event_messages import Event, Hyperparameters
 from rltrack.formats.event_records import records
-from rltrack.formats.model import Number
-from rltrack.formats.numerals import typed_setting
+from rltrack.formats.numerals import settings_in_table
 from rltrack.formats.parsed import Curve, CurveKey, Log
 from rltrack.formats.source import Source, listed
+from rltrack.metrics.points import Number
 
 _HALF, _BFLOAT16 = 19, 14
 # For each TensorFlow dtype: its `struct` code, and the field that holds it when it is not packed.
@@ -33,7 +32,6 @@ _DTYPES = {
     22: ("I", "uint32_val"),
     23: ("Q", "uint64_val"),
 }
-_SETTING_ROW = re.compile(r"^\|([^|\n]+)\|(.*)\|$", re.MULTILINE)
 
 
 def read_event_files(*sources: Source) -> list[Log]:
@@ -99,9 +97,7 @@ class _EventReader:
         if plugin == b"hparams":
             self.config.update(_hyperparameters(value.metadata.plugin_data.content))
         elif tag.startswith(b"hyperparameters") and tensor.string_val:
-            # CleanRL writes its arguments as a Markdown table.
-            rows = _SETTING_ROW.findall(_text(tensor.string_val[0]))[2:]
-            self.config.update((key, typed_setting(text)) for key, text in rows)
+            self.config.update(settings_in_table(_text(tensor.string_val[0])))
         else:
             self.other_tags.add(tag)
         return None

@@ -1,5 +1,6 @@
 """How files become runs, and runs become attempts."""
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -77,15 +78,55 @@ def test_the_digest_follows_the_points_and_not_the_path(write):
 
 
 def test_one_bad_file_in_a_folder_hides_no_other(tmp_path, write, refusal):
-    write("tasks.csv", "id,weight\n1,2\n")
-    assert refusal(tmp_path).code == "step_column_unknown"
+    write("broken.csv", "step,r\n1,2\n2,3\n3,#DIV/0!\n")
+    assert refusal(tmp_path).code == "malformed_line"
 
     write("log.csv", "step,r\n1,2\n")
     write("config.json", "{")
     (run,) = read_logs(tmp_path)
 
     assert [notice.code for notice in run.notices] == ["config_skipped", "file_skipped"]
-    assert "--step-column" in run.notices[1].message
+    assert "#DIV/0!" in run.notices[1].message
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("empty.csv", ""),
+        ("prompts.jsonl", '{"prompt": "hello"}\n'),
+        ("result.json", '{"accuracy": 0.9}'),
+        ("history.parquet", "PAR1"),
+        ("early/meta.yaml", "run_id: a"),
+    ],
+)
+def test_a_file_that_gives_no_run_is_named(tmp_path, write, name, content):
+    write("log.csv", "step,r\n1,2\n")
+    write("early/metrics/loss", "10 0.5 -1\n" if name.endswith("yaml") else "")
+    write(name, content)
+    (run,) = read_logs(tmp_path)
+
+    assert [name in notice.message for notice in run.notices] == [True]
+
+
+def test_an_unknown_step_column_in_a_folder_is_a_question(tmp_path, write, refusal):
+    write("a/progress.csv", "time/total_timesteps,r\n1,2\n")
+    write("b/own.csv", "tick,r\n5,6\n")
+    question = refusal(tmp_path)
+    answered = read_logs(tmp_path, step_column="tick")
+
+    assert question.code == "step_column_unknown"
+    assert "own.csv" in question.message and "--step-column" in question.message
+    assert [run.step_column for run in answered] == ["time/total_timesteps", "tick"]
+    assert [run.name for run in read_logs(tmp_path, exclude=["b"])] == ["a"]
+    assert [run.name for run in read_logs(tmp_path, exclude=["own.*"])] == ["a"]
+
+
+def test_equal_curves_under_different_configs_are_different_runs(tmp_path, write):
+    for seed in 0, 1:
+        write(f"s{seed}/log.csv", "step,success\n0,0\n1,0\n")
+        write(f"s{seed}/config.json", f'{{"seed": {seed}}}')
+
+    assert [run.seed for run in read_logs(tmp_path)] == [0, 1]
 
 
 SAMPLES = {

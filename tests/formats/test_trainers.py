@@ -118,16 +118,19 @@ def test_sacred_times_are_utc_and_numpy_values_are_unwrapped(write, points):
 def test_both_mlflow_stores_give_the_same_run(tmp_path, write):
     for run_id, stage in ("abc", "active"), ("def", "deleted"):
         folder = f"mlruns/1/{run_id}"
-        write(f"{folder}/meta.yaml", f"run_id: {run_id}\nrun_name: ppo\nlifecycle_stage: {stage}")
+        meta = f"run_id: {run_id}\nrun_name: ppo\nlifecycle_stage: {stage}\nstatus: 5"
+        write(f"{folder}/meta.yaml", meta)
+        write(f"mlruns/2/{'a' * 32}/artifacts/predictions.csv", "id,x\n1,2\n")
         write(f"{folder}/metrics/train/loss", "10 0.5 0\n11 nan 1\n12 -inf 2\n13 0.")
         write(f"{folder}/params/lr", "0.001")
         write(f"{folder}/params/tag", "007")
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database:
         database.executescript(f"""
-            CREATE TABLE runs (run_uuid, name, lifecycle_stage, start_time);
+            CREATE TABLE runs (run_uuid, name, lifecycle_stage, start_time, status);
             CREATE TABLE params (key, value, run_uuid);
             CREATE TABLE metrics (key, value, timestamp, run_uuid, step, is_nan);
-            INSERT INTO runs VALUES ('abc', 'ppo', 'active', 1), ('def', 'x', 'deleted', 2);
+            INSERT INTO runs VALUES ('abc', 'ppo', 'active', 1, 'KILLED'),
+                ('def', 'x', 'deleted', 2, 'FINISHED');
             INSERT INTO params VALUES ('lr', '0.001', 'abc'), ('tag', '007', 'abc');
             INSERT INTO metrics VALUES ('train/loss', 0, 11, 'abc', 1, 1), ('x', 1, 1, 'def', 0, 0),
                 ('train/loss', 0.5, 10, 'abc', 0, 0),
@@ -138,5 +141,6 @@ def test_both_mlflow_stores_give_the_same_run(tmp_path, write):
 
     assert (series.metric, repr(series.values)) == ("train/loss", repr([0.5, math.nan, -math.inf]))
     assert (from_files.digest, from_files.name) == (from_sql.digest, "ppo")
+    assert from_files.status == from_sql.status == "stopped"
     assert from_files.config == from_sql.config == {"lr": 0.001, "tag": "007"}
-    assert [notice.code for notice in from_files.notices] == ["torn_ending"]
+    assert [notice.code for notice in from_files.notices] == ["torn_ending", "file_skipped"]
