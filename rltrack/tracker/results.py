@@ -38,6 +38,12 @@ class Listing(Generic[Row]):
     def __getitem__(self, index: int) -> Row:
         return self.rows[index]
 
+    def to_pandas(self) -> Any:
+        """A row for each of these, with columns such as `config.lr` and `metrics.return.max`."""
+        from rltrack.tracker.frames import rows_frame
+
+        return rows_frame(self.rows)
+
 
 class Fields(dict[str, Any]):
     """A JSON object whose keys are attributes too."""

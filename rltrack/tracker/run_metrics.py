@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, TextIO
+from typing import IO, Any, TextIO
 
 from rltrack.metrics.curves import Piece, by_series, curve, without_abandoned
 from rltrack.metrics.header import Origin
@@ -48,12 +48,24 @@ class Series:
     values: Column
     wall_clock_ms: Column | None
 
+    def to_pandas(self) -> Any:
+        """The columns `step` and `value`, and `wall_clock_ms` if there are times."""
+        from rltrack.tracker.frames import series_frame
+
+        return series_frame(self)
+
 
 @dataclass
 class RunMetrics:
     run: str
     name: str
     series: list[Series]
+
+    def to_pandas(self) -> Any:
+        """A row for each point, with its `metric`, `axis` and tags."""
+        from rltrack.tracker.frames import metrics_frame
+
+        return metrics_frame(self.series)
 
     def write(self, stream: TextIO, form: str) -> None:
         """Every event, as `csv` or as the `ndjson` that `run log` takes."""
