@@ -1,0 +1,104 @@
+"""Ray Tune and RLlib: `RunConfig(callbacks=[RLTrackCallback("ppo")])`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ray.tune.experiment import Trial
+from ray.tune.logger import LoggerCallback
+
+from rltrack.formats.step_columns import RLLIB, axis_of
+from rltrack.integrations.recorder import Recorder, numbers_in
+from rltrack.metrics.points import Number
+from rltrack.tracker.run_handle import Run
+
+_NOT_METRICS = frozenset({"config", "pid", "timestamp"})
+
+
+class RLTrackCallback(LoggerCallback):
+    """Records a run for each trial. `options` are those of `rltrack.start_run`.
+
+    `env` may be a function of the trial's config. Without it, the config's `env` must be a
+    Gymnasium id, which is made as RLlib makes it.
+    """
+
+    def __init__(self, name: str | None = None, *, checkpoints: bool = True, **options: Any):
+        self._name, self._checkpoints, self._options = name, checkpoints, options
+        self._trials: dict[str, _Trial] = {}
+
+    @property
+    def runs(self) -> dict[str, Run | None]:
+        """By trial id."""
+        return {key: trial.recorder.run for key, trial in self._trials.items()}
+
+    def log_trial_start(self, trial: Trial) -> None:
+        if trial.trial_id in self._trials:  # It was paused, or is being retried.
+            return
+        options = dict(self._options)
+        env = options.pop("env", _gymnasium_env)
+        recorder = Recorder(f"{self._name or trial.trainable_name}-{trial.trial_id}", options)
+        config, seed = dict(trial.config), trial.config.get("seed")
+        if type(seed) is int:
+            del config["seed"]  # The seeds of a group must have equal configs.
+        recorder.start(
+            may_raise=not self._trials,  # Later, it would end the trials that are under way.
+            env=(lambda: env(trial.config)) if callable(env) else env,
+            algorithm=trial.trainable_name.lower(),
+            seed=seed if type(seed) is int else None,
+            config=config,
+        )
+        self._trials[trial.trial_id] = _Trial(recorder)
+
+    def log_trial_result(self, iteration: int, trial: Trial, result: dict[str, Any]) -> None:
+        self.log_trial_start(trial)
+        self._trials[trial.trial_id].log(result)
+
+    def log_trial_save(self, trial: Trial) -> None:
+        known, saved = self._trials.get(trial.trial_id), trial.checkpoint
+        if known and saved and self._checkpoints:
+            known.recorder.checkpoint(saved.path, known.step)
+
+    def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
+        if known := self._trials.get(trial.trial_id):
+            known.recorder.finish(*(("failed", "the trial raised an error") if failed else ()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks, and a run belongs to the process that started it."""
+        return vars(self) | {"_trials": {}}
+
+
+def log_result(run: Run, result: Mapping[str, Any]) -> None:
+    """Without Tune: `log_result(run, algorithm.train())`."""
+    _Trial(Recorder(run, {})).log(result)
+
+
+class _Trial:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.step: int | None = None
+        self._iteration: Number = 0
+
+    def log(self, result: Mapping[str, Any]) -> None:
+        with self.recorder.guard("read a result"):
+            numbers = numbers_in({k: v for k, v in result.items() if k not in _NOT_METRICS})
+            # The same choice as an import of the trial's own files makes.
+            counter = next((name for name in RLLIB.counters if numbers.get(name)), RLLIB.signature)
+            iteration = numbers[RLLIB.signature]
+            self.step = int(numbers.pop(counter))
+            if iteration <= self._iteration:
+                self.recorder.rewind(self.step)
+            self._iteration = iteration
+            self.recorder.log(numbers, self.step, axis_of(counter))
+
+
+def _gymnasium_env(config: Mapping[str, Any]) -> Any:
+    if not isinstance(name := config.get("env"), str):
+        return None
+    import gymnasium
+
+    return (
+        gymnasium.make(name, **config.get("env_config") or {})
+        if name in gymnasium.registry
+        else None
+    )
