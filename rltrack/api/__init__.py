@@ -51,6 +51,6 @@ def start_run(
     from rltrack.tracker.joined_run import run_elsewhere
 
     # A process that joins a run, or is not rank 0, may have no repository to open.
-    return run_elsewhere(name, resume, options) or open().start_run(
+    return run_elsewhere(name, resume, from_step, options) or open().start_run(
         name, resume=resume, from_step=from_step, **options
     )

@@ -32,7 +32,7 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]
     return lambda function: functools.reduce(lambda f, each: each(f), decorators[::-1], function)
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     try:
@@ -53,9 +53,9 @@ run_options = stacked(
     click.option("--receipt", type=click.Path(), help="Seed policy, library versions and device."),
 )
 launch_options = stacked(
-    click.option("--timeout", metavar="TIME", callback=_seconds, help="Such as 90, 30m or 12h."),
+    click.option("--timeout", metavar="TIME", callback=seconds, help="Such as 90, 30m or 12h."),
     click.option(
-        "--grace", metavar="TIME", callback=_seconds, help="From SIGTERM to SIGKILL (10s)."
+        "--grace", metavar="TIME", callback=seconds, help="From SIGTERM to SIGKILL (10s)."
     ),
     click.option("--watch", type=click.Path(), multiple=True, help="Logs that the command writes."),
     click.option("--step-column", help="Of the watched logs, if it cannot be told."),
@@ -139,7 +139,13 @@ def _render_attempt(done: Executed | Started) -> Iterator[str]:
         yield line(f"{done.name} ({short(done.id)}) ", state(status))
 
 
-@command(None, "exec", _render_attempt, "run exec ppo-7 --env grid --seed 0 -- python train.py")
+@command(
+    None,
+    "exec",
+    _render_attempt,
+    "run exec ppo-7 --env grid --seed 0 -- python train.py",
+    cls=_Separated,
+)
 @click.argument("words", metavar="[NAME] -- COMMAND...", nargs=-1)
 @click.option("--env", required=True, help="A name, an id or a spec file.")
 @run_options
@@ -156,7 +162,13 @@ def execute(tracker: Tracker, words: tuple[str, ...], **options: Any) -> Execute
     return _execute(tracker, arguments, name=next(iter(names), None), **options)
 
 
-@command(None, "resume", _render_attempt, "run resume ppo-7 --from-step 100 -- python train.py")
+@command(
+    None,
+    "resume",
+    _render_attempt,
+    "run resume ppo-7 --from-step 100 -- python train.py",
+    cls=_Separated,
+)
 @click.argument("words", metavar="RUN [-- COMMAND...]", nargs=-1)
 @click.option("--from-step", type=int, help="Log anew from this step; by default, go on.")
 @_trainer_options
@@ -202,5 +214,4 @@ def verify(tracker: Tracker, reference: str, **options: Any) -> Verified:
     return tracker.verify_run(reference, **options)
 
 
-execute.__class__ = resume.__class__ = _Separated
 RUN_VERBS = (execute, resume, verify)

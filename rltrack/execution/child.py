@@ -21,7 +21,9 @@ STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _FOR_THE_LEADER = (signal.SIGUSR1, signal.SIGUSR2)
 _RELAYED = (*STOP_SIGNALS, *_FOR_THE_LEADER, signal.SIGCONT, signal.SIGTSTP, signal.SIGWINCH)
 # Nothing can pass on a SIGKILL, so a shell waits for our end of a pipe to close unannounced.
-_WATCHDOG = 'read -r line || { kill -TERM "-$1" && sleep "$2" && kill -KILL "-$1"; }'
+_WATCHDOG = """read -r group && ! read -r farewell &&
+kill -TERM "-$group" && sleep "$1" && kill -KILL "-$group"
+"""
 # What becomes of a signal to stop, once the child's end is recorded. A front end may put it off.
 after_interruption: ContextVar[Callable[[int], object]] = ContextVar(
     "after_interruption", default=signal.raise_signal
@@ -105,31 +107,48 @@ def run_child(
     timeout: float | None = None,
     grace: float = GRACE_SECONDS,
     stdout: int | None = None,
+    kills_leftovers: bool = False,
 ) -> Exit:
     """Wait for the command. It inherits our input and output, unless `stdout` is a descriptor."""
+    with _watchdog(grace) as enlist:
+        try:
+            child = subprocess.Popen(
+                arguments,
+                cwd=folder,
+                env=variables,
+                stdout=stdout,
+                start_new_session=True,
+                preexec_fn=enlist,  # So that there is no moment in which it runs unwatched.
+            )
+        except OSError as error:
+            raise cannot_run(arguments[0], error.strerror or str(error)) from None
+        relay.leader = child.pid
+        try:
+            return _wait(child, relay, timeout, grace)
+        except BaseException:
+            signal_group(child.pid, signal.SIGKILL)
+            raise
+        finally:
+            relay.leader = None
+            if kills_leftovers:
+                signal_group(child.pid, signal.SIGKILL)
+
+
+def _wait(
+    child: subprocess.Popen[bytes], relay: Relay, timeout: float | None, grace: float
+) -> Exit:
+    if relay.interrupted_by:  # It came while the child was being started.
+        relay.receive(relay.interrupted_by)
     try:
-        child = subprocess.Popen(
-            arguments, cwd=folder, env=variables, stdout=stdout, start_new_session=True
-        )
-    except OSError as error:
-        raise cannot_run(arguments[0], error.strerror or str(error)) from None
-    relay.leader, timed_out_after = child.pid, None
-    try:
-        with _killed_with_us(child.pid, grace):
-            if relay.interrupted_by:  # It came while the child was being started.
-                relay.receive(relay.interrupted_by)
-            try:
-                child.wait(timeout)
-            except subprocess.TimeoutExpired:
-                timed_out_after = timeout
-                signal_group(child.pid, signal.SIGTERM)
-                if not _group_ends(child, grace):
-                    signal_group(child.pid, signal.SIGKILL)
-            if relay.interrupted_by:  # A shell dies at once, while its trainer saves and logs.
-                _group_ends(child, grace)
-            return Exit(child.wait(), timed_out_after, relay.interrupted_by)
-    finally:
-        relay.leader = None
+        child.wait(timeout)
+    except subprocess.TimeoutExpired:
+        signal_group(child.pid, signal.SIGTERM)
+        if not _group_ends(child, grace):
+            signal_group(child.pid, signal.SIGKILL)
+        return Exit(child.wait(), timeout, relay.interrupted_by)
+    if relay.interrupted_by:  # A shell dies at once, while its trainer saves and logs.
+        _group_ends(child, grace)
+    return Exit(child.returncode, None, relay.interrupted_by)
 
 
 def cannot_run(program: str, cause: str) -> BadInput:
@@ -150,16 +169,18 @@ def _group_ends(child: subprocess.Popen[bytes], seconds: float) -> bool:
 
 
 @contextlib.contextmanager
-def _killed_with_us(leader: int, grace: float) -> Iterator[None]:
-    quiet = subprocess.DEVNULL
-    arguments = ["/bin/sh", "-c", _WATCHDOG, "rltrack-watchdog", str(leader), f"{grace:.0f}"]
-    watchdog = subprocess.Popen(
-        arguments, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    )
+def _watchdog(grace: float) -> Iterator[Callable[[], object]]:
+    """Gives the call by which a new process has its group killed if we are."""
+    (theirs, ours), quiet = os.pipe(), subprocess.DEVNULL
+    arguments = ["/bin/sh", "-c", _WATCHDOG, "rltrack-watchdog", f"{grace:.0f}"]
     try:
-        yield
-    except BaseException:
-        signal_group(leader, signal.SIGKILL)
-        raise
+        with subprocess.Popen(
+            arguments, stdin=theirs, stdout=quiet, stderr=quiet, start_new_session=True
+        ):
+            try:
+                yield lambda: os.write(ours, b"%d\n" % os.getpid())
+            finally:
+                os.write(ours, b"\n\n")
     finally:
-        watchdog.communicate(b"\n")
+        os.close(theirs)
+        os.close(ours)

@@ -35,7 +35,7 @@ class Launch:
     arguments: list[str]
     folder: str
     variables: dict[str, str]  # The command's whole environment.
-    named_variables: list[str]
+    named_variables: dict[str, bool]  # Those to record, and whether each was set for the command.
     timeout: float | None
     grace: float
     watch: list[str]
@@ -47,10 +47,7 @@ def take_launch(
     workspace: Workspace, command: Sequence[StrPath], options: dict[str, Any]
 ) -> Launch:
     """Check the command, and take its `LaunchOptions` out of `options`."""
-    if workspace.read(lambda view: isinstance(view.facts, Transaction)):
-        raise RuntimeError(
-            "a command cannot be run inside batch() or dry_run(), which hold the lock"
-        )
+    require_no_transaction(workspace)
     given = {key: options.pop(key, None) for key in LaunchOptions.__annotations__}
     if isinstance(command, str | bytes) or not command:
         raise BadInput(
@@ -59,7 +56,7 @@ def take_launch(
             'Put it after `--`, or in Python write ["python", "train.py"].',
         )
     arguments, folder = [str(argument) for argument in command], workspace.locate(".")
-    variables, named = dict(os.environ), list(DETERMINISM_VARIABLES)
+    variables, named = dict(os.environ), dict.fromkeys(DETERMINISM_VARIABLES, False)
     for each in listed(given["variables"]):
         name, is_set, value = each.partition("=")
         if not name.isidentifier() or not (is_set or name in variables):
@@ -69,7 +66,7 @@ def take_launch(
                 "Give NAME to record its value, or NAME=VALUE to set it too.",
             )
         variables |= {name: value} if is_set else {}
-        named.append(name)
+        named[name] = bool(is_set)
     require_program(arguments[0], folder, variables)
     timeout, grace = given["timeout"], GRACE_SECONDS if given["grace"] is None else given["grace"]
     if not (timeout is None or 0 < timeout < math.inf) or not 0 <= grace < math.inf:
@@ -89,6 +86,13 @@ def take_launch(
         given["step_column"],
         bool(given["output_to_stderr"]),
     )
+
+
+def require_no_transaction(workspace: Workspace) -> None:
+    if workspace.read(lambda view: isinstance(view.facts, Transaction)):
+        raise RuntimeError(
+            "a command cannot be run inside batch() or dry_run(), which hold the lock"
+        )
 
 
 def listed(given: Any) -> list[Any]:
@@ -124,6 +128,7 @@ def recorded_command(launch: Launch, root: str, checkpoints: Sequence[str] = ())
     return {
         **kept,
         "folder": os.path.relpath(folder, root),
+        "variables_set": sorted(name for name, is_set in launch.named_variables.items() if is_set),
         "is_redacted": kept != exact,
         "timeout": launch.timeout,
         "step_column": launch.step_column,

@@ -9,12 +9,13 @@ import os
 import select
 import tempfile
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
-from rltrack.execution.child import relaying_signals
+from rltrack.execution.child import Relay, relaying_signals
 from rltrack.execution.launch import Launch, LaunchOptions, StrPath, recorded_command, take_launch
 from rltrack.execution.supervision import Outcome, supervise
 from rltrack.metrics.header import SPOOL_SUFFIX
@@ -83,7 +84,10 @@ def exec_eval(
         return replace(rehearsed, created=False, score=math.nan, passed=None)
     path = workspace.locate(checkpoint) if weights.location else None
     told: dict[str, object] = {"RLTRACK_CHECKPOINT": path or weights.given, "RLTRACK_SEED": seed}
-    outcome, reported = collect_scores(launch, workspace.repository.root, told)
+    began = time.monotonic()
+    with relaying_signals() as relay:
+        outcome, reported = collect_scores(launch, workspace.repository.root, told, relay)
+    seconds = round(time.monotonic() - began, 3)
     if outcome.status != "finished":
         raise Refusal(
             "command_failed",
@@ -92,8 +96,8 @@ def exec_eval(
             {"status": outcome.status, "exit_code": outcome.exit.code},
         )
     names = [metric] if metric else [spec["scoring_function"], spec["objective"], "score"]
-    score = _score(reported, names, reduce, may_guess=metric is None)
-    body = EvalResult.checked(fields | {"score": score})
+    score = choose_score(reported, names, reduce, may_guess=metric is None)
+    body = EvalResult.checked(fields | {"score": score, "seconds": seconds})
     if weigh(workspace, checkpoint).sha256 != weights.sha256:
         raise Refusal(
             "checkpoint_was_mutated",
@@ -120,14 +124,16 @@ def exec_eval(
         raise
 
 
-def collect_scores(launch: Launch, root: str, told: dict[str, object]) -> tuple[Outcome, Reported]:
+def collect_scores(
+    launch: Launch, root: str, told: dict[str, object], relay: Relay
+) -> tuple[Outcome, Reported]:
     """Every value that a command reports, by name. No store is needed."""
     reported: Reported = defaultdict(list)
 
     def take(key: SeriesKey, points: Points) -> None:
         reported[key.metric] += points.values
 
-    with tempfile.TemporaryDirectory(prefix="rltrack-") as folder, relaying_signals() as relay:
+    with tempfile.TemporaryDirectory(prefix="rltrack-") as folder:
         ticket = Ticket(f"run-{os.urandom(32).hex()}", "the scorer", 1, {}, folder, root)
         with _tee(2 if launch.output_to_stderr else 1) as (pipe, tail):
             outcome = supervise(
@@ -166,7 +172,9 @@ def _printed(output: bytes) -> Reported:
     return {name: [value] for name, value in row.items() if type(value) in (int, float)}
 
 
-def _score(reported: Reported, names: list[str], reduce: str | None, *, may_guess: bool) -> float:
+def choose_score(
+    reported: Reported, names: list[str], reduce: str | None, *, may_guess: bool
+) -> float:
     found = [name for name in names if name in reported]
     found = found or (list(reported) if may_guess and len(reported) == 1 else [])
     if not found:

@@ -15,7 +15,7 @@ from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.tracker.metric_lines import MetricLines
 from rltrack.tracker.sealing import remove_spool
-from rltrack.tracker.tickets import TICKET_VARIABLE, Ticket, write_ticket
+from rltrack.tracker.tickets import COMMAND_FILES, TICKET_VARIABLE, Ticket, write_ticket
 
 _POLL_SECONDS = 0.2
 # A command inside another must not report to the outer one by mistake.
@@ -72,17 +72,21 @@ def supervise(
             )
         for key, points in lines.read(is_last=True):
             take(key, points)
-        for key, points in watcher.drain(may_be_torn=ended.code < 0) if watcher else ():
-            take(key, points)
+        try:
+            for key, points in watcher.drain(may_be_torn=ended.code < 0) if watcher else ():
+                take(key, points)
+        except (Refusal, OSError) as error:
+            notify(
+                f"the end of the watched logs is not recorded: {getattr(error, 'message', error)}"
+            )
         if ended.status == "finished":  # A script may catch its own failure, and exit with 0.
             with contextlib.suppress(FileNotFoundError), open(ticket.path("outcome")) as file:
                 status, reason = json.load(file)
                 return Outcome(status, reason, ended)
         return Outcome(ended.status, ended.reason, ended)
     finally:
-        lines.remove()
-        remove_spool(ticket.path("ticket"))
-        remove_spool(ticket.path("outcome"))
+        for suffix in COMMAND_FILES:
+            remove_spool(ticket.path(suffix))
 
 
 def _hand_over(ticket: Ticket, lines: MetricLines) -> dict[str, str]:

@@ -14,7 +14,7 @@ from rltrack.execution.launch import LaunchOptions, StrPath, listed, recorded_co
 from rltrack.execution.supervision import supervise
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
-from rltrack.tracker.live_run import OwnedRun, open_run
+from rltrack.tracker.live_run import Run, open_run
 from rltrack.tracker.local import remember
 from rltrack.tracker.references import Reference
 from rltrack.tracker.run_inputs import RunOptions, measured, plan_run
@@ -59,7 +59,7 @@ def exec_run(
         machine_of(python, launch.folder, launch.variables),
         recorded_command(launch, workspace.repository.root, outputs),
     )
-    written_before = {path: _last_written(path) for path in outputs}
+    written_before = {path: last_written(path) for path in outputs}
     with workspace.dry_run() if dry_run else contextlib.nullcontext():
         run = open_run(workspace, name, resume, from_step, plan)
     if dry_run:
@@ -75,7 +75,7 @@ def exec_run(
         except Refusal as refusal:
             run.end("failed", f"its command could not be started ({refusal.code})")
             raise
-        _record_outputs(run, written_before)
+        record_outputs(run, written_before)
         try:
             created = run.end(status, reason, ended.code).created
         except Refusal as refusal:
@@ -92,16 +92,16 @@ def interpreter_slot(run: str, attempt: int) -> str:
     return f"interpreter {run} {attempt}"
 
 
-def _last_written(path: str) -> int | None:
+def last_written(path: str) -> int | None:
     below = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
     return max((os.stat(p).st_ctime_ns for p in below or [path] if os.path.isfile(p)), default=None)
 
 
-def _record_outputs(run: OwnedRun, written_before: dict[str, int | None]) -> None:
+def record_outputs(run: Run, written_before: dict[str, int | None]) -> None:
     """A file that the command did not touch is an earlier run's."""
     for path, before in written_before.items():
         try:
-            if _last_written(path) in (None, before):
+            if last_written(path) in (None, before):
                 notify(f"the command did not write {path}, so it is not recorded as a checkpoint")
             else:
                 run.checkpoint(path)

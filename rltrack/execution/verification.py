@@ -63,7 +63,13 @@ def verify_run(
             ran = opening_of(view.facts, state).body["command"]
             slot = interpreter_slot(run_id, state.attempt)
             used = chosen or (ran and remember(view.repository, slot, "", lambda: None))
-            machine = machine_of(used, folder, os.environ) if used else this_machine()
+            variables = dict(os.environ)
+            machine = machine_of(used, folder, variables) if used else this_machine()
+            if ran:  # A repeat would set these again. They are compared, and given to no process.
+                variables |= {
+                    k: v for k, v in ran["variables"].items() if k in ran["variables_set"]
+                }
+                machine = this_machine(variables)._replace(versions=machine.versions)
             seed = settings_of(view.facts, run_id)["seed"]
             now = receipt_of(machine, seed, env, recorded["library_versions"])
             now["environment_version"] = _environments_here(view, run_id) or short(env)

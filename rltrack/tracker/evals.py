@@ -71,14 +71,14 @@ def add_eval(
             f"the score {body.score} is outside {spec['name']}'s bounds, {spec['bounds']}",
             "Check its unit, or correct the benchmark's `bounds`.",
         )
-    scored, maker = _checkpoint_and_run(view, weights, run)
+    scored, maker = checkpoint_and_run(view, weights, run)
     inputs = [Edge("measured", end) for end in (version, scored, maker) if end]
     written = view.add(body, inputs)
     passed = passes(body.score, spec["pass_criteria"])
     return Evaluated(written.id, True, scored, version, maker, body.score, passed)
 
 
-def _checkpoint_and_run(
+def checkpoint_and_run(
     view: View, weights: Weights, run: Reference | None
 ) -> tuple[str, str | None]:
     checkpoint = identify(view, weights)

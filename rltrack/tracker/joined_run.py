@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from rltrack.metrics.points import as_step
 from rltrack.metrics.spool import SpoolWriter
 from rltrack.records.documents import FORMATS
+from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput
 from rltrack.system import replace_file
 from rltrack.tracker.checkpoints import Saved, Weights
@@ -28,7 +31,11 @@ _joined: set[tuple[int, str]] = set()
 
 
 def run_elsewhere(
-    name: str | None, resume: Reference | None, options: RunOptions, root: str | None = None
+    name: str | None,
+    resume: Reference | None,
+    from_step: int | None,
+    options: RunOptions,
+    root: str | None = None,
 ) -> Run | None:
     """The handle of a process that is not to start a run of its own, if this is one."""
     if not _is_first_rank():
@@ -40,14 +47,30 @@ def run_elsewhere(
         return None
     if resume is not None and not _names(ticket, os.fspath(resume)):
         return None
-    joiner = os.getpid(), ticket.run
-    if joiner in _joined and resume is None and any(v is not None for v in options.values()):
+    has_settings = resume is None and any(value is not None for value in options.values())
+    joiner, addendum = (os.getpid(), ticket.run), _addendum(options, ticket.root)
+    if has_settings and (joiner in _joined or not _is_first_claim(ticket, addendum)):
         return None  # A script's second run, such as its next seed, is a run of its own.
-    addendum = _addendum(options, ticket.root)
+    if from_step is not None:
+        ticket.next_steps[None] = as_step(from_step)
+        notify("under `run exec`, from_step rewinds nothing: use `run resume RUN --from-step N`")
     run = JoinedRun(ticket)
     run._post(addendum)
     _joined.add(joiner)
     return run
+
+
+def _is_first_claim(ticket: Ticket, addendum: dict[str, Any]) -> bool:
+    """Or it equals the first. Making a link is atomic, with its target for content."""
+    claim = json.dumps([addendum.get(key) for key in ("seed", "config", "group")], sort_keys=True)
+    digest, path = hashlib.sha256(claim.encode()).hexdigest(), ticket.path("claim")
+    try:
+        os.symlink(digest, path)
+    except FileExistsError:
+        return os.readlink(path) == digest
+    except OSError:
+        pass  # The disk is full, which the handle will report.
+    return True
 
 
 def _is_first_rank() -> bool:

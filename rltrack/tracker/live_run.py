@@ -46,7 +46,7 @@ def start_run(
     `resume` continues a run instead: after its last step, or logging anew from `from_step`.
     Under `run exec` it joins that run, and under `torchrun` only rank 0 records.
     """
-    if joined := run_elsewhere(name, resume, options, workspace.repository.root):
+    if joined := run_elsewhere(name, resume, from_step, options, workspace.repository.root):
         return joined
     plan = measured(plan_run(workspace, options), this_machine())
     run = open_run(workspace, name, resume, from_step, plan)

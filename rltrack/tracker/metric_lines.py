@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
 from collections.abc import Callable, Iterator
 
 from rltrack.metrics.events import MAX_LINE_BYTES, read_events
@@ -50,11 +49,6 @@ class MetricLines:
                     self._note_offset()
         if is_last and self.skipped > 1:
             notify(f"skipped {self.skipped:,} lines of RLTRACK_METRICS in all; the rest were read")
-
-    def remove(self) -> None:
-        for path in (self.path, f"{self.path}.read"):
-            with contextlib.suppress(OSError):
-                os.unlink(path)
 
     def _note_offset(self) -> None:
         with contextlib.suppress(OSError), open(f"{self.path}.read", "wb", buffering=0) as file:

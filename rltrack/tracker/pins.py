@@ -35,10 +35,12 @@ class Drift(NamedTuple):
 
 
 def normal_spec(kind: str, fields: dict[str, Any], source: str) -> dict[str, Any]:
+    from rltrack.records.models.gates import with_gates_as_reward
     from rltrack.records.models.specs import BenchmarkSpec, EnvironmentSpec
     from rltrack.records.scrub import scrub_spec
 
     model = EnvironmentSpec if kind == "env" else BenchmarkSpec
+    fields = with_gates_as_reward(fields, source) if kind == "env" else fields
     return model.checked(scrub_spec(fields), source).model_dump()
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+from rltrack.records.scrub import scrub
 from rltrack.system import processor
 from rltrack.tracker.machine_probe import installed_versions
 
@@ -50,7 +51,7 @@ def receipt_of(
     policy = ["no seed given" if seed is None else f"seed {seed}"]
     policy += [f"{name}={value}" for name, value in sorted(machine.variables.items())]
     return {
-        "seed_policy": ", ".join(policy),
+        "seed_policy": scrub(", ".join(policy)),
         "library_versions": {n: v for n, v in machine.versions.items() if n in wanted and v},
         "device": machine.device,
         "environment_version": env,

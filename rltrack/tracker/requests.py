@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,10 +12,11 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.tracker.checkpoints import Weights, save, use_checkpoint
-from rltrack.tracker.receipts import Machine, receipt_of
+from rltrack.tracker.receipts import Machine, receipt_of, this_machine
 from rltrack.tracker.registration import pin_or_name, use_version
 from rltrack.tracker.run_inputs import spec_of
-from rltrack.tracker.run_settings import SETTINGS, settings_of
+from rltrack.tracker.run_settings import SETTINGS, opening_of, settings_of
+from rltrack.tracker.run_state import run_state
 from rltrack.tracker.sealing import remove_spool
 from rltrack.tracker.tickets import posted
 from rltrack.tracker.view import View
@@ -23,15 +26,14 @@ def apply_requests(view: View, folder: str, run: str, attempt: int) -> None:
     """Each once. One that is refused is reported, and does not hold up the others."""
     for path in posted(folder, run, attempt):
         try:
-            with open(path, "rb") as file, view.transaction.step():
+            with open(path, "rb") as file:
                 request = json.load(file)
+            with _reported(view, request["kind"]):
                 if request["kind"] == "checkpoint":
                     made_by, weights = [Edge("produced", run)], Weights(*request["weights"])
                     save(view, weights, made_by, step=request["step"], name=request["name"])
                 else:
                     _add_addendum(view, run, attempt, request)
-        except Refusal as refusal:
-            notify(f"the run's {request['kind']} was not recorded: {refusal.message}")
         except (ValueError, LookupError, TypeError):
             notify(f"skipped {path}, which is damaged")
         view.transaction.after_commit.append(partial(remove_spool, path))
@@ -41,28 +43,49 @@ def _add_addendum(view: View, run: str, attempt: int, said: dict[str, Any]) -> N
     from rltrack.records.models.runs import Addendum
 
     record, known = view.facts.get(run), settings_of(view.facts, run)
-    env = str(record.source("trained_on", "env"))
-    inputs = {
-        role: use_checkpoint(view, Weights(*w)) for role, w in said.get("weights", {}).items()
-    }
-    inputs |= {"policy": inputs["base"]} if "base" in inputs and "policy" not in inputs else {}
-    if "captured" in said:
-        from rltrack.tracker.simulators.capture import Captured
-
-        said["env"] = spec_of(view.workspace, Captured(*said["captured"]))
-    if "env" in said:
-        inputs["trained_on"] = use_version(
-            view, "env", pin_or_name(view.workspace, "env", said["env"])
-        )
+    inputs, env = _inputs(view, said), str(record.source("trained_on", "env"))
     if "machine" in said and "receipt" not in said:
-        packages = view.facts.get(inputs.get("trained_on", env)).body["packages"]
-        packages = [*packages, *view.facts.get(env).body["packages"]]
-        seed = said.get("seed", known["seed"])
-        said["receipt"] = receipt_of(Machine(*said["machine"]), seed, env, packages)
+        used = (view.facts.get(each) for each in (env, inputs.get("trained_on", env)))
+        packages = [name for each in used for name in each.body["packages"]]
+        # Variables that a script or its launcher sets come back with the code, and are no drift.
+        command = opening_of(view.facts, run_state(view.facts, run)).body["command"] or {}
+        variables = this_machine(command.get("variables", {})).variables
+        machine = Machine(*said["machine"])._replace(variables=variables)
+        said["receipt"] = receipt_of(machine, said.get("seed", known["seed"]), env, packages)
     news = {key: said.get(key) if said.get(key) != known[key] else None for key in SETTINGS}
     for key in ("algorithm", "seed", "group"):
         if None not in (news[key], known[key]):
             notify(f"the script gives the {key} {news[key]!r}, in place of {known[key]!r}")
+    if attempt > 1 and news["config"] and known["config"] | news["config"] != known["config"]:
+        notify("the script resumes with another config; the run still shows its first")
     edges = [Edge(role, end, run) for role, end in inputs.items() if end != record.source(role)]
     if edges or any(value is not None for value in news.values()):
         view.add_once(Addendum.checked({"attempt": attempt, **news}), [about(run), *edges])
+
+
+def _inputs(view: View, said: dict[str, Any]) -> dict[str, str]:
+    """By edge type. One that cannot be used costs the script none of its other settings."""
+    inputs: dict[str, str] = {}
+    for role, weights in said.get("weights", {}).items():
+        with _reported(view, f"{role} weights"):
+            inputs[role] = use_checkpoint(view, Weights(*weights))
+    if "base" in inputs:
+        inputs.setdefault("policy", inputs["base"])
+    with _reported(view, "environment"):
+        if "captured" in said:
+            from rltrack.tracker.simulators.capture import Captured
+
+            said["env"] = spec_of(view.workspace, Captured(*said["captured"]))
+        if "env" in said:
+            wanted = pin_or_name(view.workspace, "env", said["env"])
+            inputs["trained_on"] = use_version(view, "env", wanted)
+    return inputs
+
+
+@contextmanager
+def _reported(view: View, what: str) -> Iterator[None]:
+    try:
+        with view.transaction.step():
+            yield
+    except Refusal as refusal:
+        notify(f"could not record the script's {what}: {refusal.message}")

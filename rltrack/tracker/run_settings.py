@@ -40,6 +40,12 @@ def environments_of(facts: Facts, run: str) -> list[str]:
     return list(dict.fromkeys(e for event in events for e in event.sources("trained_on", "env")))
 
 
+def input_of(facts: Facts, run: str, role: str) -> str | None:
+    """Its `base` or `policy` weights, as given at its start or else by its script."""
+    events = [facts.get(run), *in_force(facts, run, "addendum")]
+    return next(filter(None, (event.source(role) for event in events)), None)
+
+
 def opening_of(facts: Facts, state: RunState) -> Record:
     """The run or the resume that began the last attempt."""
     event = state.last

@@ -21,7 +21,7 @@ from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.run_inputs import RunOptions as RunOptions
 from rltrack.tracker.run_inputs import RunPlan as RunPlan
 from rltrack.tracker.run_inputs import plan_run as plan_run
-from rltrack.tracker.run_settings import environments_of, latest_receipt, settings_of
+from rltrack.tracker.run_settings import environments_of, input_of, latest_receipt, settings_of
 from rltrack.tracker.run_state import RunState, run_state
 from rltrack.tracker.sealing import (
     add_finish,
@@ -128,6 +128,7 @@ def resume_run(workspace: Workspace, run: Reference, *, from_step: int | None = 
 def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan) -> Started:
     from rltrack.records.models.runs import Resume
 
+    recover(view, resolve(view, run, "run"), ("lost", "crashed"))  # A job requeued on another host.
     state = _usable_state(view, run)
     record, name = state.run, name_of(view.facts, state.run.id)
     _require_no_owner(view, state)
@@ -145,7 +146,11 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
             for each in view.checkout.equated(used)
         }
         differing += [] if use_version(view, "env", plan.env) in same else ["env"]
-    differing += [r for r, w in plan.weights.items() if use_checkpoint(view, w) != record.source(r)]
+    differing += [
+        r
+        for r, w in plan.weights.items()
+        if use_checkpoint(view, w) != input_of(view.facts, record.id, r)
+    ]
     if differing:
         raise Refusal(
             "resume_mismatch",

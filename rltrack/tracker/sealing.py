@@ -18,7 +18,7 @@ from rltrack.tracker.pieces import sealed_to
 from rltrack.tracker.results import Written
 from rltrack.tracker.run_state import RunState, run_state
 from rltrack.tracker.spools import list_spools, liveness, open_spools, owner_liveness, spool_folder
-from rltrack.tracker.tickets import Ticket, attempt_file, posted
+from rltrack.tracker.tickets import COMMAND_FILES, Ticket, attempt_file, posted
 from rltrack.tracker.view import View
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ def _end_without_owner(view: View, state: RunState) -> Written:
         status, reason, exit_code = json.load(file)
     if status == "finished" and not has_finite_value(view, run):
         status, reason = "failed", NO_METRICS
-    for suffix in ("ending", "lines", "lines.read", "outcome", "ticket"):
+    for suffix in ("ending", *COMMAND_FILES):
         view.transaction.after_commit.append(partial(remove_spool, path_of(suffix)))
     return add_finish(view, state, status, reason, exit_code)
 

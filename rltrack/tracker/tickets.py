@@ -12,6 +12,8 @@ from rltrack.records.notices import notify
 from rltrack.system import replace_file
 
 TICKET_VARIABLE = "RLTRACK_TICKET"
+# The files that exist while a command runs: see `attempt_file`.
+COMMAND_FILES = ("ticket", "claim", "outcome", "lines", "lines.read")
 _REQUEST_SUFFIX = ".request"
 
 

@@ -23,6 +23,13 @@ class Shaped(gym.RewardWrapper):
         self.total += reward
         return reward * self.weights["alive"] + BONUS
 
+class Tally:
+    def __init__(self, weight):
+        self.weight, self.calls = weight, 0
+
+    def score(self):
+        self.calls += 1
+
 def train():
     return RATE
 """
@@ -113,6 +120,17 @@ def test_editing_a_reward_wrapper_or_what_it_imports_makes_its_runs_stale(projec
     project.write("shaping.py", SHAPING.replace("+ BONUS", "- BONUS"))
 
     assert {row["name"] for row in project.data("status")["stale"]} == {"a", "a-2", "a-3"}
+
+
+def test_a_helper_object_counts_by_its_settings_and_not_by_its_state(project, shaping):
+    def holding(tally):
+        env = cartpole()
+        env.unwrapped.tally = tally
+        return version(project, env)
+
+    used = shaping.Tally(1)
+    used.score()
+    assert holding(used) == holding(shaping.Tally(1)) != holding(shaping.Tally(2))
 
 
 def test_another_simulator_version_is_another_environment(project, monkeypatch):

@@ -15,6 +15,7 @@ class Command(Model):
     arguments: list[str] = Field(min_length=1)
     folder: str  # Its working directory, from the repository's root.
     variables: dict[Name, str]  # Only those that bear on determinism, or that the user named.
+    variables_set: list[Name]  # Those of them that were set for it, rather than inherited.
     is_redacted: bool  # A secret or a private path was taken out, so it cannot run as it stands.
     timeout: PositiveFloat | None
     watch: list[str]  # The logs that were followed.

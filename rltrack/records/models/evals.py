@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from rltrack.records.models.base import Body, Evidence
 from rltrack.records.models.commands import Command
@@ -20,3 +20,4 @@ class EvalResult(Body):
     samples: PositiveInt | None
     evidence: Evidence
     command: Command | None
+    seconds: NonNegativeFloat | None = None  # How long its scorer ran.

@@ -23,6 +23,7 @@ _ONLOOKERS = {"Monitor", "OrderEnforcing", "PassiveEnvChecker", "RecordVideo", "
     "HumanRendering",
     "RenderCollection",
     "VecCheckNan",
+    "VecTransposeImage",
     "VecVideoRecorder",
 }
 _PROBE = "_rltrack_probe"

@@ -19,6 +19,7 @@ _GENERAL_MODULES = {"cloudpickle", "matplotlib", "numpy", "omegaconf", "pydantic
     "torch",
     "typing_extensions",
 }
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(ast.__file__), "")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -33,9 +34,16 @@ class Origins:
 
     def in_repository(self, path: str) -> str | None:
         """A virtual environment may lie in the checkout, and is no part of it."""
+        if not os.path.isfile(path):
+            return None
         real = os.path.realpath(path)
         inside = real.removeprefix(os.path.join(self.root, ""))
-        return None if inside == real or is_installed(real) or not os.path.isfile(real) else inside
+        return None if inside == real or is_installed(real) else inside
+
+    def is_own(self, kind: type) -> bool:
+        """Whether the user wrote the class."""
+        is_script = kind.__module__ in ("__main__", "__mp_main__")
+        return is_script or self.in_repository(_module_file(kind.__module__) or "") is not None
 
     def add_class(self, kind: type) -> None:
         for base in kind.__mro__:
@@ -101,7 +109,8 @@ class Origins:
 
 
 def is_installed(path: str) -> bool:
-    return "/site-packages/" in path or "/dist-packages/" in path
+    is_standard = path.startswith((_STANDARD_LIBRARY, "<frozen "))
+    return is_standard or "/site-packages/" in path or "/dist-packages/" in path
 
 
 def definitions(function: FunctionType) -> list[ast.AST]:

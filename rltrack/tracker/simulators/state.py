@@ -24,9 +24,10 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 @cache
-def episode_functions(kind: type) -> list[FunctionType]:
-    """The methods that `reset`, `step` and their like can reach."""
-    found, seen, waiting = [], {"__init__"}, list(_EPISODE_METHODS)
+def episode_functions(kind: type, is_helper: bool = False) -> list[FunctionType]:
+    """The methods that `reset`, `step` and their like can reach; of a helper object, all."""
+    found, seen, waiting = [], {"__init__", "__post_init__"}, list(_EPISODE_METHODS)
+    waiting += [name for base in kind.__mro__[:-1] for name in vars(base)] if is_helper else []
     while waiting:
         if (name := waiting.pop()) in seen:
             continue
@@ -41,9 +42,11 @@ def episode_functions(kind: type) -> list[FunctionType]:
 
 
 @cache
-def state_attributes(kind: type) -> frozenset[str]:
+def state_attributes(kind: type, is_helper: bool = False) -> frozenset[str]:
     """Bytecode is read rather than source, which a notebook's classes do not have."""
-    codes = (code for each in episode_functions(kind) for code in nested_code(each.__code__))
+    codes = (
+        code for each in episode_functions(kind, is_helper) for code in nested_code(each.__code__)
+    )
     return frozenset(name for code in codes for name in _written(code))
 
 

@@ -14,10 +14,12 @@ from typing import Any
 
 from rltrack.records.documents import config_fields
 from rltrack.tracker.simulators.origins import Origins, definitions, is_installed
-from rltrack.tracker.simulators.state import episode_functions, nested_code
+from rltrack.tracker.simulators.state import episode_functions, nested_code, state_attributes
 
 _LONGEST_LISTED = 64
 _DEEPEST = 10
+# A network may be learning, and an environment is described as a layer.
+_HELD_BY_NAME = ("torch.nn.modules.module.Module", "gymnasium.core.Env")
 _SPACE_FIELDS = ("shape", "dtype", "low", "high", "n", "nvec", "start", "spaces", "feature_space")
 
 
@@ -31,7 +33,13 @@ def _qualified(module: str | None, name: str) -> str:
 
 def is_a(value: Any, *names: str) -> bool:
     """By name, so that neither Gymnasium nor Stable-Baselines3 is ever imported."""
-    return any(class_name(base) in names for base in type(value).__mro__)
+    kind: type = type(value)
+    return not _ancestry(kind).isdisjoint(names)
+
+
+@functools.cache
+def _ancestry(kind: type) -> frozenset[str]:
+    return frozenset(map(class_name, kind.__mro__))
 
 
 def digest(text: str | bytes) -> str:
@@ -42,6 +50,7 @@ class Describer:
     def __init__(self, root: str) -> None:
         self.origins = Origins(root)
         self.named_files: set[str] = set()  # Of the checkout, such as a level or a robot's model.
+        self._functions: dict[FunctionType, Any] = {}
         self._open: list[int] = []
 
     def value(self, value: Any) -> Any:
@@ -74,14 +83,18 @@ class Describer:
     def _text(self, text: str) -> str:
         if len(text) > 4096 or "\0" in text:
             return digest(text)
-        if inside := self.origins.in_repository(text):
+        if ("." in text or "/" in text) and (inside := self.origins.in_repository(text)):
             self.named_files.add(inside)
             return inside
-        if is_installed(text):
+        if "-packages/" in text:
             return text.rpartition("-packages/")[2]
         return text.removeprefix(os.path.join(self.origins.root, ""))
 
     def _compound(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return _bounded([self.value(item) for item in value])
+        if type(value) is dict:
+            return self._mapping(value)
         if is_a(value, "gymnasium.spaces.space.Space"):
             fields = {name: getattr(value, name, None) for name in _SPACE_FIELDS}
             described = {k: self.value(v) for k, v in fields.items() if v is not None}
@@ -92,35 +105,43 @@ class Describer:
         if isinstance(value, MethodType):
             return self.value(value.__func__)
         if isinstance(value, FunctionType):
-            return self._function(value)
+            if value not in self._functions:
+                self._functions[value] = self._function(value)
+            return self._functions[value]
         if isinstance(value, functools.partial):
             return self.value({"call": value.func, "with": [*value.args, value.keywords]})
         if isinstance(value, BuiltinFunctionType | ModuleType) or is_a(value, "numpy.ufunc"):
             return value.__name__
         if is_a(value, "numpy.dtype") or isinstance(value, range):
             return str(value)
+        if is_a(value, "torch.Tensor"):
+            value = value.detach().cpu().double().numpy()
         if is_a(value, "numpy.ndarray") and value.size > _LONGEST_LISTED and value.dtype != object:
             return f"{value.dtype}{list(value.shape)} {digest(value.tobytes())}"
-        if is_a(value, "numpy.ndarray", "numpy.generic", "torch.Tensor"):
+        if is_a(value, "numpy.ndarray", "numpy.generic"):
             return self.value(value.tolist())
         if isinstance(value, bytes):
             return value.decode("latin-1") if len(value) <= _LONGEST_LISTED else digest(value)
-        if isinstance(value, list | tuple):
-            return _bounded([self.value(item) for item in value])
         if isinstance(value, set | frozenset):
             return _bounded(sorted((self.value(item) for item in value), key=repr))
         self.origins.add_class(type(value))
         if (settings := self._settings(value)) is None:
             return class_name(type(value))
-        items = [(str(self.value(key)), self.value(item)) for key, item in settings.items()]
+        return self._mapping(settings)
+
+    def _mapping(self, settings: Mapping[Any, Any]) -> Any:
+        items = [(str(self.value(k)), self.value(v)) for k, v in settings.items() if k != "seed"]
         return _bounded(dict(sorted(items, key=lambda item: item[0])))
 
     def _settings(self, value: Any) -> Mapping[Any, Any] | None:
         if (fields := config_fields(value)) is not None:
-            return {key: item for key, item in fields.items() if key != "seed"}
-        if callable(value) and isinstance(call := type(value).__call__, FunctionType):
-            return {"class": type(value), **self._used(value, call)}  # Such as a reward object.
-        return None
+            return fields
+        kind: type = type(value)
+        if not self.origins.is_own(kind) or is_a(value, *_HELD_BY_NAME):
+            return None
+        state = state_attributes(kind, is_helper=True)  # Such as a reward object.
+        attributes = getattr(value, "__dict__", {}).items()
+        return {"class": kind, **{name: item for name, item in attributes if name not in state}}
 
     def _function(self, function: FunctionType) -> Any:
         self.origins.add_function(function)
@@ -138,6 +159,7 @@ class Describer:
         """What it reads from around it, since `args.scale` changes with no edit to any file."""
         steps = [i for code in nested_code(function.__code__) for i in dis.get_instructions(code)]
         read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+        read = set() if is_installed(function.__code__.co_filename) else read
         around = {name: function.__globals__[name] for name in read & function.__globals__.keys()}
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
@@ -161,7 +183,7 @@ class Describer:
         """The fields that the function names: a script's `args` also holds its seed."""
         codes = list(nested_code(function.__code__))
         named = {n for c in codes for n in (*c.co_names, *c.co_consts) if isinstance(n, str)}
-        fields = config_fields(holder) or getattr(holder, "__dict__", {})
+        fields = config_fields(holder) or {}
         return {key: item for key, item in fields.items() if key in named}
 
 
