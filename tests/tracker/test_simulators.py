@@ -1,6 +1,7 @@
 import importlib
 import json
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import pytest
@@ -223,3 +224,11 @@ def test_anything_else_is_refused_as_an_environment(project):
     with refused("invalid_env"):
         project.tracker.start_run("a", env=cartpole)
     assert project.tip() == before
+
+
+def test_the_example_in_the_docs_runs(project, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(project.root)
+    exec(page.split("```python\n")[1].partition("```")[0], {})
+    shown = project.tracker.run("ppo")
+    assert (shown.status, shown.env.partition("@")[0]) == ("finished", "CartPole-v1")
