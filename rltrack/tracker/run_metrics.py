@@ -118,6 +118,8 @@ def append(
     """The points are encoded before the lock is taken."""
     from rltrack.metrics.header import parse_header
     from rltrack.metrics.segment import build_segments, header_line
+    from rltrack.records.scrub import scrub_key
+    from rltrack.tracker.arms import start_arm, unstarted_arm
     from rltrack.tracker.local import writer_token
     from rltrack.tracker.runs import active_state
     from rltrack.tracker.sealing import next_sequence
@@ -126,6 +128,12 @@ def append(
         raise BadInput(
             "invalid_key", "the key is empty, too long or not text", "Use a short label."
         )
+    key = key and scrub_key(key)
+
+    if workspace.read(lambda view: unstarted_arm(view, os.fspath(run))):
+        with workspace.batch():  # A sweep's arm that was trained elsewhere starts with its metrics.
+            start_arm(workspace, os.fspath(run))
+            return append(workspace, run, batches, key)
 
     def where(view: View) -> Origin:
         run_id = resolve(view, run, "run")

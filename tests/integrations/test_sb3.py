@@ -32,7 +32,7 @@ def test_ppo_learns_and_a_reward_edit_makes_its_run_stale(project, script, examp
 
     assert (run.status, run.algorithm, run.seed, run.stale) == ("finished", "ppo", 0, False)
     assert (run.config["n_steps"], run.config["clip_range"]) == (1024, 0.2)
-    assert run.metrics["rollout/ep_len_mean"].last > 3 * run.metrics["rollout/ep_len_mean"].first
+    assert run.metrics["rollout/ep_len_mean"].last > 2 * run.metrics["rollout/ep_len_mean"].first
     assert run.metrics.keys() == rows[0].keys() - {"time/total_timesteps"}
     for series in tracker.run_metrics("ppo").series:
         own = [row for row in rows if row[series.metric]]

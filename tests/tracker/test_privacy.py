@@ -53,7 +53,7 @@ def test_a_planted_secret_is_in_no_object_here_or_published(project, tmp_path, m
         raise ConnectionError(f"cannot reach {URL}")
     tracker.create_run("fed", env="grid")
     event = json.dumps({"step": 0, "metric": "loss", "value": 1, "tags": {"url": URL}})
-    project.text("run", "log", "fed", stdin=event)
+    project.text("run", "log", "fed", "--key", TOKEN, stdin=event)
     command = [sys.executable, "-c", "", "--hub_token", PASSWORD, f"--hub_token={PASSWORD}"]
     project.installed("run", "exec", "job", "--env", "grid", "--", *command, "--max_new_tokens=77")
     tracker.note("run", f"export WANDB_API_KEY={PASSWORD}")
