@@ -7,18 +7,21 @@ from typing import Any, TypeAlias
 
 from rltrack.formats.model import ImportedRun
 from rltrack.metrics.curves import Piece, curve
-from rltrack.metrics.points import Points, SeriesKey, as_column, series_key, spell
+from rltrack.metrics.points import Points, SeriesKey, as_column, join, series_key, spell
 from rltrack.records.refusals import BadInput
 
 Place: TypeAlias = tuple[int, SeriesKey]  # An attempt, and a series in it.
 
 
 def points_of(log: ImportedRun) -> dict[Place, Points]:
+    parts: dict[Place, list[Points]] = {}  # Names that differ only in a secret become one.
     try:
-        return dict(_points(log))
+        for place, points in _points(log):
+            parts.setdefault(place, []).append(points)
     except BadInput as refusal:
         message = f"{log.files[0]}: {refusal.message}"
         raise BadInput(refusal.code, message, refusal.hint, {"file": str(log.files[0])}) from None
+    return {place: join(own).in_step_order() for place, own in parts.items()}
 
 
 def _points(log: ImportedRun) -> Iterator[tuple[Place, Points]]:
@@ -27,7 +30,7 @@ def _points(log: ImportedRun) -> Iterator[tuple[Place, Points]]:
             times = series.wall_clock_ms and as_column(series.wall_clock_ms)
             points = Points(as_column(series.steps), as_column(series.values), times or None)
             key = series_key(series.metric, series.tags, series.axis)
-            yield (number, key), points.in_step_order()
+            yield (number, key), points
 
 
 def time_span(points: dict[Place, Points]) -> tuple[int | None, int | None]:

@@ -10,6 +10,7 @@ from rltrack.records.edges import Edge
 from rltrack.records.models.base import Body
 from rltrack.records.record import short
 from rltrack.records.refusals import Refusal
+from rltrack.records.scrub import scrub_label
 from rltrack.tracker.files import WorktreeFiles
 from rltrack.tracker.results import Written
 from rltrack.tracker.view import View
@@ -55,4 +56,4 @@ def stored_path(files: WorktreeFiles, path: Path) -> str:
     text = files.relative(str(path)) or path.name
     before, mark, after = text.rpartition("tfevents.")
     text = before + mark + after.partition(".")[0] if mark and "/" not in after else text
-    return text.encode(errors="replace").decode()
+    return scrub_label(text.encode(errors="replace").decode())

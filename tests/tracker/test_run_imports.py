@@ -221,6 +221,16 @@ def test_a_name_that_was_asked_for_gets_no_suffix(project):
     assert error["code"] == "name_taken"
 
 
+def test_tags_that_differ_only_in_a_secret_lose_the_secret_and_no_point(project):
+    tags = [{"url": f"https://me:hunter2pw{step}@example.invalid/"} for step in (0, 1)]
+    events = [{"step": n, "metric": "loss", "tags": tags[n], "value": n} for n in (0, 1)]
+    project.write("ppo.jsonl", "".join(json.dumps(event) + "\n" for event in events))
+    take(project, "ppo.jsonl")
+
+    assert project.tracker.run("ppo").metrics["loss"].count == 2
+    assert not holds(project, "hunter2")
+
+
 def test_neither_a_host_nor_an_outside_folder_is_stored(project, tmp_path):
     project.train("ppo")
     project.tracker.export_runs(output=tmp_path / "private", format="tensorboard")
