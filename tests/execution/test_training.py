@@ -3,10 +3,8 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import venv
 
-import psutil
 import pytest
 from project import GRID, RLTRACK, refused
 
@@ -38,18 +36,6 @@ def launch(project, *command, options=()):
     arguments = [RLTRACK, "run", "exec", "a", "--env", "grid", *options, "--", *command]
     process = subprocess.Popen(arguments, cwd=project.root, stdout=subprocess.PIPE, text=True)
     return process, process.stdout.readline().strip()
-
-
-def wait_until_gone(pid):
-    deadline = time.monotonic() + 60
-    while psutil.pid_exists(pid):
-        try:
-            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
-                return
-        except psutil.NoSuchProcess:
-            return
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def spools(project):
@@ -129,10 +115,13 @@ def test_a_dry_run_starts_and_writes_nothing(project):
 
 @pytest.mark.heavy
 def test_a_timeout_ends_the_whole_group_even_if_it_ignores_sigterm(project):
-    script = "trap '' TERM; sleep 120 & echo $! > pid; wait"
-    done = shell(project, script, timeout=2, grace=0.1)
-    assert (done.status, done.timed_out, done.reason) == ("failed", True, "timed out after 2 s")
-    wait_until_gone(int((project.root / "pid").read_text()))
+    options = ("--timeout", "2", "--grace", "0.1")
+    process, _ = launch(
+        project, "sh", "-c", "trap '' TERM; sleep 120 & echo; wait", options=options
+    )
+    process.communicate(timeout=60)  # The pipe closes once every process that holds it is gone.
+    shown = project.tracker.run("a")
+    assert (process.returncode, shown.status, shown.reason) == (4, "failed", "timed out after 2 s")
 
 
 @pytest.mark.heavy
@@ -158,10 +147,9 @@ time.sleep(120)
 
 @pytest.mark.heavy
 def test_killing_rltrack_ends_its_command_and_loses_no_line(project):
-    process, child = launch(project, "sh", "-c", f"{LOG}; echo $$; sleep 120")
-    with process:
-        process.kill()
-    wait_until_gone(int(child))
+    process, _ = launch(project, "sh", "-c", f"{LOG}; echo; sleep 120")
+    process.kill()
+    process.communicate(timeout=60)
     assert [row["status"] for row in project.data("run", "recover")["rows"]] == ["crashed"]
     assert project.tracker.series("a", "loss").values.tolist()[:1] == [1]
     assert spools(project) == []
