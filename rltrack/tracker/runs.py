@@ -11,6 +11,7 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.notices import notify
 from rltrack.records.record import kind_of, short
 from rltrack.records.refusals import BadInput, Refusal
+from rltrack.tracker.arms import unstarted_arm
 from rltrack.tracker.checkpoints import use_checkpoint
 from rltrack.tracker.labels import name_of
 from rltrack.tracker.receipts import differences, receipt_of
@@ -62,6 +63,8 @@ def create_run(workspace: Workspace, name: str, **options: Unpack[RunOptions]) -
 def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -> Started:
     from rltrack.records.models.runs import Receipt, Run
 
+    if arm := unstarted_arm(view, name):
+        plan = arm.plan(plan)
     if plan.env is None:
         raise BadInput(
             "missing_env", "a run needs an environment", "Give env= a name or a spec file."
@@ -91,6 +94,8 @@ def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -
     edges = [Edge("trained_on", env), *(Edge(role, weights) for role, weights in inputs.items())]
     run = view.add(body, edges).id
     pin_code(view, run, 1, plan.code)
+    if arm:
+        arm.join(view, view.facts.get(run))
     return Started(run, True, body.name, env, 1)
 
 
