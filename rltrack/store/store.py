@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rltrack.records.notices import notify, progress
 from rltrack.records.record import Record
 from rltrack.records.refusals import BadInput, Refusal, TryAgain
-from rltrack.store.facts import Facts
+from rltrack.store.facts import Facts, Quarantined
 from rltrack.store.git import GitError, Repository
 from rltrack.store.index import Index, IndexDamaged
 from rltrack.store.intake import take_in
@@ -271,10 +271,13 @@ class Store:
         index.db.execute("BEGIN IMMEDIATE")
         try:
             caught_up = self._catch_up(index, ours)
-            tip = union.publish(self._take_in(index, union.incoming, ours), index, self._rules)
-            if union.only_adds:
+            facts = Facts(index, self.objects, ours)
+            unreadable = self._take_in(index, facts, union.incoming)
+            tip = union.publish(facts, index, self._rules)
+            if union.only_adds:  # Otherwise the next reader indexes what was really kept.
                 index.set_tip(tip)
                 index.db.commit()
+                _announce(unreadable)
         finally:
             index.db.rollback()
         return Received(tip, len(union.incoming) if known else caught_up, union.erased)
@@ -295,12 +298,12 @@ class Store:
             index.clear()
             if old is not None:
                 added = diff_notes(self.objects, None, tip)[0]
-        self._take_in(index, sorted(added), tip)
+        _announce(self._take_in(index, Facts(index, self.objects, tip), sorted(added)))
         index.set_tip(tip, is_new=is_new)
         return len(added)
 
-    def _take_in(self, index: Index, added: list[Note], tip: str) -> Facts:
-        facts = Facts(index, self.objects, tip)
+    def _take_in(self, index: Index, facts: Facts, added: list[Note]) -> list[Quarantined]:
+        """Return the notes that it quarantined."""
         known = set(facts.quarantined())
         touched: set[str] = set()
         with progress("Indexing the store", len(added), shown_from=5000) as advance:
@@ -308,10 +311,7 @@ class Store:
                 touched |= take_in(index, self.repository, self.objects, note)
                 advance(1)
             self._write_summaries(facts, touched)
-        if new := sorted(set(facts.quarantined()) - known):
-            more = f" (and {len(new) - 1} more: see `rltrack status`)" if len(new) > 1 else ""
-            notify(f"quarantined note {new[0].note}: {new[0].cause}{more}")
-        return facts
+        return sorted(set(facts.quarantined()) - known)
 
     def _write_summaries(self, facts: Facts, ids: set[str]) -> None:
         for record, summary in self._summarize(facts, ids):
@@ -327,6 +327,12 @@ class Store:
         return BadInput(
             "not_initialized", "this repository has no rltrack store yet", "Run `rltrack init`."
         )
+
+
+def _announce(notes: list[Quarantined]) -> None:
+    if notes:
+        more = f" (and {len(notes) - 1} more: see `rltrack status`)" if len(notes) > 1 else ""
+        notify(f"quarantined note {notes[0].note}: {notes[0].cause}{more}")
 
 
 def interrupted() -> TryAgain:
