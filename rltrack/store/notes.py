@@ -47,7 +47,7 @@ def diff_notes(objects: Objects, old: str | None, new: str) -> tuple[set[Note], 
     trees = objects.commit(old)[0] if old else None, objects.commit(new)[0]
     added: set[Note] = set()
     removed: set[Note] = set()
-    for note, is_added in _changes(objects, *trees, b""):
+    for note, is_added in _changes(objects, *trees, b"", set()):
         (added if is_added else removed).add(note)
     return added - removed, removed - added
 
@@ -55,15 +55,19 @@ def diff_notes(objects: Objects, old: str | None, new: str) -> tuple[set[Note], 
 def count_added(objects: Objects, old: str | None, new: str, most: int | None = None) -> int:
     """With `most`, it reads no further than it takes to count that many."""
     trees = objects.commit(old)[0] if old else None, objects.commit(new)[0]
-    added = (change for change in _changes(objects, *trees, b"") if change.added)
+    added = (change for change in _changes(objects, *trees, b"", set()) if change.added)
     return sum(1 for _ in islice(added, most))
 
 
-def _changes(objects: Objects, old: str | None, new: str | None, prefix: bytes) -> Iterator[Change]:
-    if old == new or len(prefix) > 8:
+def _changes(
+    objects: Objects, old: str | None, new: str | None, prefix: bytes, seen: set[object]
+) -> Iterator[Change]:
+    # True notes never repeat a subtree, and a few that did could spell billions of paths.
+    if old == new or len(prefix) > 8 or (old, new) in seen:
         return
+    seen.add((old, new))
     before, after = (objects.tree(tree) if tree else {} for tree in (old, new))
-    for name in {name for name, _ in before.items() ^ after.items()}:
+    for name in sorted({name for name, _ in before.items() ^ after.items()}):
         folders: list[str | None] = []
         for entries, is_added in ((before, False), (after, True)):
             is_folder, oid = entries.get(name, (False, None))
@@ -71,4 +75,4 @@ def _changes(objects: Objects, old: str | None, new: str | None, prefix: bytes) 
             if oid and not is_folder and _OBJECT_ID.fullmatch(prefix + name):
                 yield Change(Note((prefix + name).decode(), oid), is_added)
         if _FANOUT.fullmatch(name):
-            yield from _changes(objects, folders[0], folders[1], prefix + name)
+            yield from _changes(objects, folders[0], folders[1], prefix + name, seen)

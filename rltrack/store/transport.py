@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from rltrack.records.documents import parse_document
 from rltrack.records.refusals import Refusal, TryAgain
@@ -22,12 +23,16 @@ _RACES = (b"cannot lock ref", b"failed to update ref", b"incorrect old value", b
 
 def remote_name(repository: Repository) -> str:
     """This clone's choice, or else the project's. Only ever a name, never an address."""
-    name = repository.config.get("rltrack.remote")
+    return repository.config.get("rltrack.remote") or project_remote(repository)
+
+
+def project_remote(repository: Repository) -> str:
+    """A branch from before `init` lacks the file, and must not send the store somewhere else."""
     path = os.path.join(repository.root, SETTINGS_FILE)
-    if name is None and os.path.isfile(path):
-        with open(path, "rb") as file:
-            name = str(parse_document(file.read(1 << 16), SETTINGS_FILE).get("remote", "origin"))
-    return name or "origin"
+    if not os.path.isfile(path):
+        return next((remote for remote, _ in _refspecs(repository)), "origin")
+    with open(path, "rb") as file:
+        return str(parse_document(file.read(1 << 16), SETTINGS_FILE).get("remote", "origin"))
 
 
 def store_remote(repository: Repository) -> str | None:
@@ -43,8 +48,14 @@ def fetch_refspec(remote: str) -> str:
 
 
 def has_refspec(repository: Repository, remote: str) -> bool:
-    listed = repository.git("config", "--get-all", f"remote.{remote}.fetch", check=False).stdout
-    return fetch_refspec(remote) in listed.decode(errors="replace").splitlines()
+    return (remote, fetch_refspec(remote)) in _refspecs(repository)
+
+
+def _refspecs(repository: Repository) -> list[tuple[str, str]]:
+    """Ours, each with its remote."""
+    asked = ("config", "--local", "--get-regexp", r"^remote\..*\.fetch$", f":{TRACKING_REFS}")
+    listed = repository.git(*asked, check=False).stdout.decode(errors="replace")
+    return re.findall(r"^remote\.(.+)\.fetch (\S+)$", listed, re.MULTILINE)
 
 
 def add_refspec(repository: Repository, remote: str) -> bool:
@@ -57,11 +68,10 @@ def add_refspec(repository: Repository, remote: str) -> bool:
 
 def remove_refspecs(repository: Repository, *, keep: str | None = None) -> bool:
     """Those of every remote, but for the right one of `keep`. False if there were none."""
-    asked = ("config", "--local", "--get-regexp", r"^remote\..*\.fetch$", f":{TRACKING_REFS}")
-    listed = repository.git(*asked, check=False).stdout.decode(errors="replace").splitlines()
-    stray = set(listed) - {f"remote.{keep}.fetch {fetch_refspec(keep or '')}"}
-    for key, _, value in (entry.rpartition(" ") for entry in stray):
-        repository.git("config", "--local", "--fixed-value", "--unset-all", key, value)
+    stray = set(_refspecs(repository)) - {(keep, fetch_refspec(keep or ""))}
+    for remote, refspec in stray:
+        unset = ("--fixed-value", "--unset-all", f"remote.{remote}.fetch", refspec)
+        repository.git("config", "--local", *unset)
     return bool(stray)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from rltrack.records.refusals import Refusal, TryAgain
 from rltrack.store.git import Repository
 from rltrack.store.notes import NOTES_REF
 from rltrack.store.store import SETTINGS_FILE
-from rltrack.store.transport import fetch_store, remote_name, store_remote
+from rltrack.store.transport import fetch_store, project_remote, remote_name, store_remote
 from rltrack.system import replace_file
 from rltrack.tracker.hook_setup import install_hooks, uninstall_hooks, wants_hooks
 from rltrack.tracker.results import Written
@@ -20,7 +21,7 @@ from rltrack.tracker.workspace import Workspace
 
 _SETTINGS = f"""\
 # This project records its experiments with rltrack, in {NOTES_REF}.
-remote = "origin"
+remote = {{remote}}
 """
 
 
@@ -59,7 +60,8 @@ def init(workspace: Workspace, *, empty: bool = False, hooks: bool = True) -> In
 
 
 def write_settings(repository: Repository) -> None:
-    replace_file(os.path.join(repository.root, SETTINGS_FILE), _SETTINGS.encode())
+    text = _SETTINGS.format(remote=json.dumps(project_remote(repository), ensure_ascii=False))
+    replace_file(os.path.join(repository.root, SETTINGS_FILE), text.encode())
 
 
 def _try_hooks(workspace: Workspace) -> bool:
@@ -73,8 +75,10 @@ def _try_hooks(workspace: Workspace) -> bool:
 
 def _fetch(workspace: Workspace, name: str) -> None:
     remote, failure = store_remote(workspace.repository), Refusal
-    cause = f"{name} has none" if remote else f"there is no remote named {name!r}"
-    hint = "Ask for `rltrack sync` from a clone that has it"
+    cause, hint = f"{name} has none", "Ask for `rltrack sync` from a clone that has it"
+    if remote is None:
+        cause = f"there is no remote named {name!r}"
+        hint = "Name the right one with `git config rltrack.remote NAME`"
     try:
         if remote and (theirs := fetch_store(workspace.repository, remote)):
             receive(workspace, remote, theirs)

@@ -50,7 +50,9 @@ def test_what_a_partial_or_shallow_fetch_brought_is_readable_offline(tmp_path, o
     other = team.clone("other", *options)
     team.first.train("a", 0.9)
     team.first.tracker.sync()
+    before = set(other.root.glob(".git/objects/pack/*.promisor"))
     other.git("fetch", *options)
+    assert len(set(other.root.glob(".git/objects/pack/*.promisor")) - before) <= 2  # Not one each.
     shutil.rmtree(team.remote.root)
     assert other.tracker.verify().segments == 1
 

@@ -7,6 +7,7 @@ from team import NOTES, Team, add_note, holds, log, run_names
 
 from rltrack.records.models.purges import Purge
 from rltrack.store import shredding, union
+from rltrack.tracker.local import remember
 
 SECRET = "plum-orchard-passphrase"  # Of no shape that scrubbing could know.
 
@@ -52,6 +53,7 @@ def test_a_purged_run_does_not_come_back_from_an_old_clone(team):
     old.tracker.create_run("theirs", env="grid")
     with old.tracker.start_run(resume="leaky") as run:
         run.log({SECRET: 2.0}, step=1)
+    remember(old.tracker.repository, "anything derived", "stamp", lambda: SECRET)
     assert any("origin" in place for place in first.tracker.purge("leaky").remaining)
     assert first.tracker.status().unpushed.purge
     first.git("push")

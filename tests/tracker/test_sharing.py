@@ -222,6 +222,31 @@ def test_a_remote_tree_with_a_submodule_entry_still_merges(pair, team):
     assert run_names(pair[1]) == ["more", "shared"]
 
 
+def test_a_remote_tree_that_spells_billions_of_paths_is_read_once(pair, team):
+    remote = team.remote
+    blob = remote.git("hash-object", "-w", "--stdin", stdin=b"noise")
+    entries = f"100644 blob {blob}\t{'0' * 32}\n"
+    for _ in range(5):
+        tree = remote.git("mktree", stdin=entries.encode())
+        entries = "".join(f"040000 tree {tree}\t{number:02x}\n" for number in range(256))
+    remote.git("update-ref", NOTES, remote.git("commit-tree", "-p", NOTES, "-m", "Odd", tree))
+    assert pair[0].tracker.sync(push=False).quarantined
+    assert run_names(pair[0]) == ["shared"]
+
+
+def test_a_branch_without_the_settings_file_keeps_the_store_to_its_own_remote(team):
+    first, public = team.first, team.folder / "public.git"
+    first.git("init", "-q", "--bare", str(public))
+    first.git("remote", "rename", "origin", "private")
+    first.git("remote", "add", "origin", str(public))
+    first.write("rltrack.toml", 'remote = "private"\n')
+    first.tracker.install_hooks()
+    (first.root / "rltrack.toml").unlink()
+    first.git("push", "origin", "main")
+    assert Project(public).git("for-each-ref", "refs/notes") == ""
+    assert first.tracker.sync().remote == "private"
+
+
 def test_a_note_edited_on_the_remote_is_put_right_in_every_clone(pair, team):
     note = team.remote.git("notes", f"--ref={NOTES}", "list").split()[0]
     team.remote.git("notes", f"--ref={NOTES}", "add", "-f", "-m", "Edited", note)
