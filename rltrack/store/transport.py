@@ -51,6 +51,10 @@ def has_refspec(repository: Repository, remote: str) -> bool:
     return (remote, fetch_refspec(remote)) in _refspecs(repository)
 
 
+def has_only_refspec(repository: Repository, remote: str | None) -> bool:
+    return _refspecs(repository) == ([(remote, fetch_refspec(remote))] if remote else [])
+
+
 def _refspecs(repository: Repository) -> list[tuple[str, str]]:
     """Ours, each with its remote."""
     asked = ("config", "--local", "--get-regexp", r"^remote\..*\.fetch$", f":{TRACKING_REFS}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
 from rltrack.store.hooks import Hooks
-from rltrack.store.transport import add_refspec, remove_refspecs, store_remote
+from rltrack.store.transport import add_refspec, has_only_refspec, remove_refspecs, store_remote
 from rltrack.tracker.workspace import Workspace
 
 
@@ -27,20 +27,26 @@ class HookState:
 
 def install_hooks(workspace: Workspace) -> HookState:
     """Make `git push`, `pull` and `fetch` carry the store. Existing hooks go on running."""
-    repository = workspace.repository
-    with _changing(workspace) as hooks:
-        remote, changed = store_remote(repository), hooks.install()
-        _opt_out(repository).unlink(missing_ok=True)
-        changed |= remove_refspecs(repository, keep=remote)
-        if remote is not None:
-            changed |= add_refspec(repository, remote)
-        return HookState(True, changed, str(hooks.folder()), remote)
+    workspace.store.tip()
+    repository, changed = workspace.repository, False
+    remote = store_remote(repository)
+    # Looking needs no lock, so workers that all call `init` do not queue for it.
+    if not (
+        Hooks(repository).are_current()
+        and wants_hooks(repository)
+        and has_only_refspec(repository, remote)
+    ):
+        with _changing(workspace) as hooks:
+            changed = hooks.install() | remove_refspecs(repository, keep=remote)
+            changed |= remote is not None and add_refspec(repository, remote)
+            _opt_out(repository).unlink(missing_ok=True)
+    return HookState(True, changed, str(Hooks(repository).folder()), remote)
 
 
 def uninstall_hooks(workspace: Workspace) -> HookState:
     """Put back the hooks and settings that were there before. The store stays."""
     repository = workspace.repository
-    with _changing(workspace, needs_store=False) as hooks:
+    with _changing(workspace) as hooks:
         changed = hooks.uninstall() | remove_refspecs(repository)
         _opt_out(repository).touch()
         return HookState(False, changed, str(hooks.folder()), store_remote(repository))
@@ -56,9 +62,7 @@ def _opt_out(repository: Repository) -> Path:
 
 
 @contextmanager
-def _changing(workspace: Workspace, *, needs_store: bool = True) -> Iterator[Hooks]:
-    if needs_store:
-        workspace.store.tip()
+def _changing(workspace: Workspace) -> Iterator[Hooks]:
     try:
         with workspace.store.lock():
             yield Hooks(workspace.repository)

@@ -74,6 +74,7 @@ def test_an_existing_hook_runs_throughout_and_ends_byte_identical(team, setting)
     assert (ran.count("pre-push origin helped refs/heads/main"), ran.count("committed")) == (2, 3)
 
 
+@pytest.mark.heavy
 def test_an_existing_hook_that_fails_stops_the_store_too(team):
     first, published = team.first, team.remote.git("rev-parse", NOTES)
     first.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1\n").chmod(0o755)
@@ -154,6 +155,7 @@ def test_git_lfs_still_uploads(team):
     assert [path.read_text() for path in stored if path.is_file()] == ["large"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("state", ["missing", "broken"])
 def test_a_hook_without_a_working_rltrack_says_so_and_lets_git_work(team, monkeypatch, state):
     first, command = team.first, team.folder / "bin/rltrack"

@@ -87,6 +87,7 @@ def test_content_that_stock_git_put_back_is_taken_out_again(team, how):
     assert not holds(fresh, SECRET)
 
 
+@pytest.mark.heavy
 def test_replacing_the_remotes_history_loses_nothing_pushed_meanwhile(team):
     first, other = team.first, team.clone("other")
     first.tracker.purge("leaky")
@@ -111,6 +112,7 @@ def test_a_purge_keeps_exposure_and_cleans_no_lineage(project):
     }
 
 
+@pytest.mark.heavy
 def test_a_purge_refunds_no_spend(tmp_path):
     programme = Programme.start(tmp_path / "project")
     programme.grant()
@@ -224,6 +226,7 @@ def test_a_copy_under_another_ref_is_named_and_goes_once_that_does(project):
     assert not holds(project, SECRET)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("step", [(union, "Union"), (shredding, "finish_purges")])
 def test_an_interrupted_purge_is_finished_before_anything_is_pushed(tmp_path, monkeypatch, step):
     def interrupt(*arguments):

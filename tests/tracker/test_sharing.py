@@ -67,6 +67,7 @@ def test_eight_clones_push_at_once_and_a_ninth_gets_every_record(team):
     assert run_names(team.clone("ninth")) == [clone.root.name for clone in clones]
 
 
+@pytest.mark.heavy
 def test_odd_numbers_survive_push_and_clone(team):
     values = [math.nan, math.inf, -math.inf, -0.0, 2**63]
     with team.first.tracker.start_run("odd", env="grid") as run:
@@ -140,6 +141,7 @@ def test_status_shows_what_is_unpushed(team):
     assert first.tracker.status().unpushed is None
 
 
+@pytest.mark.heavy
 def test_an_unreachable_remote_is_retryable_and_blocks_no_logging(team):
     shutil.move(team.remote.root, team.folder / "away")
     error = team.first.error("sync", status=4)
@@ -150,6 +152,7 @@ def test_an_unreachable_remote_is_retryable_and_blocks_no_logging(team):
     assert run_names(team.clone("second")) == ["offline"]
 
 
+@pytest.mark.heavy
 def test_a_store_deleted_from_the_remote_is_put_back(team):
     team.remote.git("update-ref", "-d", NOTES)
     clone = team.clone("second", init=False)
@@ -182,6 +185,7 @@ def test_a_fork_reads_alike_everywhere_until_one_side_is_retracted(pair):
     assert [clone.tracker.status().conflicts for clone in pair] == [[], []]
 
 
+@pytest.mark.heavy
 def test_conflicting_values_are_kept_and_reported_alike(pair):
     first, second = pair
     for clone, value in ((first, 1.0), (second, 2.0)):
@@ -212,6 +216,7 @@ def test_bad_notes_from_a_remote_are_named_and_the_rest_stays_usable(pair, monke
         assert [row.score for row in clone.tracker.leaderboard("holdout").rows] == [0.9]
 
 
+@pytest.mark.heavy
 def test_a_remote_tree_with_a_submodule_entry_still_merges(pair, team):
     remote, name = team.remote, "ab" * 20
     entries = f"{remote.git('ls-tree', NOTES)}\n160000 commit {name}\t{name}\n"
@@ -222,6 +227,7 @@ def test_a_remote_tree_with_a_submodule_entry_still_merges(pair, team):
     assert run_names(pair[1]) == ["more", "shared"]
 
 
+@pytest.mark.heavy
 def test_a_remote_tree_that_spells_billions_of_paths_is_read_once(pair, team):
     remote = team.remote
     blob = remote.git("hash-object", "-w", "--stdin", stdin=b"noise")
@@ -234,6 +240,7 @@ def test_a_remote_tree_that_spells_billions_of_paths_is_read_once(pair, team):
     assert run_names(pair[0]) == ["shared"]
 
 
+@pytest.mark.heavy
 def test_a_branch_without_the_settings_file_keeps_the_store_to_its_own_remote(team):
     first, public = team.first, team.folder / "public.git"
     first.git("init", "-q", "--bare", str(public))
@@ -247,6 +254,7 @@ def test_a_branch_without_the_settings_file_keeps_the_store_to_its_own_remote(te
     assert first.tracker.sync().remote == "private"
 
 
+@pytest.mark.heavy
 def test_a_note_edited_on_the_remote_is_put_right_in_every_clone(pair, team):
     note = team.remote.git("notes", f"--ref={NOTES}", "list").split()[0]
     team.remote.git("notes", f"--ref={NOTES}", "add", "-f", "-m", "Edited", note)
@@ -258,6 +266,7 @@ def test_a_note_edited_on_the_remote_is_put_right_in_every_clone(pair, team):
         assert clone.tracker.verify().problems == []
 
 
+@pytest.mark.heavy
 def test_a_push_without_the_stores_remote_says_so(team):
     team.first.git("remote", "rename", "origin", "hub")
     pushed = run_git(team.first, "push")
@@ -267,6 +276,7 @@ def test_a_push_without_the_stores_remote_says_so(team):
     assert "origin" not in team.first.git("config", "--get-all", "remote.hub.fetch")
 
 
+@pytest.mark.heavy
 def test_a_note_removed_on_the_remote_is_not_a_deletion(pair, team):
     notes = team.remote.git("notes", f"--ref={NOTES}", "list").split()[::2]
     team.remote.git("notes", f"--ref={NOTES}", "remove", *notes)
@@ -274,6 +284,7 @@ def test_a_note_removed_on_the_remote_is_not_a_deletion(pair, team):
     assert run_names(team.clone("third")) == ["shared"]
 
 
+@pytest.mark.heavy
 def test_a_run_keeps_its_commit_through_amend_and_rebase_without_hooks(team):
     first = team.first
     used = first.commit("Tune")
@@ -285,6 +296,7 @@ def test_a_run_keeps_its_commit_through_amend_and_rebase_without_hooks(team):
     assert [run.commit for run in team.clone("second").tracker.runs()] == [used]
 
 
+@pytest.mark.heavy
 def test_a_retracted_run_frees_its_name_and_stays_retracted_after_an_old_clone_syncs(pair):
     first, old = pair
     gone = first.tracker.show("shared").id
@@ -309,6 +321,7 @@ def test_init_says_what_a_push_will_publish(tmp_path):
     assert "uncommitted edits" in project.text("init")
 
 
+@pytest.mark.heavy
 def test_a_fork_can_start_afresh(team):
     team.first.train("upstream")
     team.first.tracker.sync()

@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 import zstandard
 from project import sha
 from team import NOTES, Team, add_note, run_names
@@ -64,6 +65,7 @@ def test_gc_merges_packs_and_loses_nothing(project):
     project.git("fsck", "--strict")
 
 
+@pytest.mark.heavy
 def test_doctor_mends_hooks_refspec_and_an_unmerged_fetch(tmp_path):
     team = Team(tmp_path)
     clone = team.clone("second")
@@ -80,6 +82,7 @@ def test_doctor_mends_hooks_refspec_and_an_unmerged_fetch(tmp_path):
     assert clone.tracker.doctor(check=True).faults == []
 
 
+@pytest.mark.heavy
 def test_doctor_fetches_the_store_of_a_fresh_clone(tmp_path):
     clone = Team(tmp_path).clone("second", init=False)
     assert [(f.code, f.mended) for f in clone.tracker.doctor().faults] == [
