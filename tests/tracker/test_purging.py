@@ -106,6 +106,7 @@ def test_a_purge_keeps_exposure_and_cleans_no_lineage(project):
     assert "cheat" in [each.name for each in project.tracker.why("cheater.pt").upstream]
     assert project.tracker.why("cheater.pt").state == "retracted"
     assert project.tracker.show("cheater.pt").state == "retracted"
+    assert project.tracker.check_contamination("holdout", "cheater.pt").verdict == "contaminated"
     project.write("rewards.py", "changed = True\n")
     assert {each.name for each in project.tracker.status().stale if each.kind == "run"} == {
         "honest"
@@ -124,7 +125,7 @@ def test_a_purge_refunds_no_spend(tmp_path):
         programme.tracker.purge(run.id)
     programme.tracker.purge("g1")
     assert programme.tracker.approval("q1").spent == before.spent
-    for command in ("status", "verify", "lineage", "history"):
+    for command in ("status", "verify", "lineage", "history", "leaderboard holdout"):
         programme.text(*command.split())
 
 
@@ -207,6 +208,16 @@ def test_a_purged_environment_cannot_be_registered_again(project):
     with refused("was_purged"):
         project.tracker.register_environment("envs/bad.json")
     assert not holds(project, SECRET)
+
+
+def test_what_trained_on_a_purged_environment_is_never_clean(project):
+    project.write("envs/bad.json", GRID | {"name": "bad", "task_suite": ["maze-8"]})
+    project.train("tainted", 1.0, env="envs/bad.json")
+    project.train("honest", 0.9)
+    project.tracker.purge("bad")
+    assert project.tracker.check_contamination("holdout", "tainted.pt").verdict == "not_checked"
+    assert project.tracker.why("tainted.pt").state == "retracted"
+    assert [row.score for row in project.tracker.leaderboard("holdout").rows] == [0.9]
 
 
 def test_a_quarantined_note_can_be_purged(project):
