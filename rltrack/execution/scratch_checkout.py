@@ -9,10 +9,9 @@ import tempfile
 from collections.abc import Iterator
 
 from rltrack.records.notices import notify
-from rltrack.store.git import Repository, run_git
+from rltrack.store.git import NO_HOOKS, Repository, run_git
 from rltrack.tracker.episode_trees import Change, find_object
 from rltrack.tracker.restore import materialise
-from rltrack.tracker.snapshot_refs import NO_HOOKS
 from rltrack.tracker.workspace import Workspace
 
 # Fixed, so that a replay sees the same HEAD.
