@@ -16,13 +16,12 @@ from rltrack.records.models.gates import Gate, Replay
 from rltrack.records.record import short
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.gates import MovedGate, moved_gates
-from rltrack.tracker.consent import StoredCommands, require_consent
+from rltrack.tracker.consent import StoredCommands, is_own, require_consent
 from rltrack.tracker.documents import Document
 from rltrack.tracker.episode_trees import Change, patched_tree, read_patch, same_change
 from rltrack.tracker.episode_views import environment_of
 from rltrack.tracker.episodes import EpisodeOptions, Judged, add_episode, plan_episode, with_verdict
 from rltrack.tracker.gate_environments import Gates, gates_of
-from rltrack.tracker.own_commands import is_own
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Written, as_json
 from rltrack.tracker.view import View

@@ -1,7 +1,13 @@
-"""Commands that came from another clone are shown, and run only on an explicit yes."""
+"""Commands that came from another clone are shown, and run only on an explicit yes.
+
+All that a record says of its origin (author, worktree, commit) can be forged by whoever can push.
+So a command is ours only if this clone noted its key in its git directory, which no fetch writes.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
+from rltrack.system import replace_file
 
 if TYPE_CHECKING:
     from rltrack.tracker.view import View
@@ -18,7 +25,7 @@ ask_to_run: ContextVar[Callable[[], bool] | None] = ContextVar("ask_to_run", def
 
 
 class StoredCommands(NamedTuple):
-    """`key` is what `mark_own` was given: a hash of all that decides what runs, such as an id."""
+    """`key` is what `note_own` was given: a hash of all that decides what runs, such as an id."""
 
     key: str
     origin: str  # What holds them, such as `sweep lr`.
@@ -26,17 +33,23 @@ class StoredCommands(NamedTuple):
 
 
 def note_own(view: View, key: str) -> None:
-    from rltrack.tracker.own_commands import mark_own
+    """This clone's user gave these commands. It counts once the transaction has landed."""
 
-    mark_own(view, key)
+    def mark() -> None:
+        with contextlib.suppress(OSError):  # Then they are asked about, like a stranger's.
+            replace_file(_mark(view.repository, key), b"")
+
+    view.transaction.after_commit.append(mark)
+
+
+def is_own(repository: Repository, key: str) -> bool:
+    return os.path.exists(_mark(repository, key))
 
 
 def require_consent(
     repository: Repository, commands: Iterable[StoredCommands], *, yes: bool
 ) -> None:
     """Call it before anything starts, and outside the lock. A yes holds for this call alone."""
-    from rltrack.tracker.own_commands import is_own
-
     foreign = [each for each in commands if not is_own(repository, each.key)]
     if not foreign:
         return
@@ -54,3 +67,7 @@ def require_consent(
         "Read them. If you trust them, try again with --yes (in Python, yes=True).",
         {"commands": [{"origin": each.origin, "lines": list(each.lines)} for each in foreign]},
     )
+
+
+def _mark(repository: Repository, key: str) -> str:
+    return os.path.join(repository.home, "own-commands", key)

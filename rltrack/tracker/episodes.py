@@ -10,10 +10,10 @@ from rltrack.records.edges import Edge
 from rltrack.records.models.gates import Episode, GateResults
 from rltrack.records.refusals import BadInput
 from rltrack.rules.gates import require_every_gate
+from rltrack.tracker.consent import note_own
 from rltrack.tracker.documents import Document, load_document
 from rltrack.tracker.episode_trees import Change, find_change, find_object, read_patch
 from rltrack.tracker.gate_environments import ChosenGates, choose_gates, use_gates
-from rltrack.tracker.own_commands import mark_own
 from rltrack.tracker.pull_requests import normal_link
 from rltrack.tracker.references import Reference
 from rltrack.tracker.results import Fields, Written
@@ -127,6 +127,6 @@ def add_episode(
     written = (
         Written(repeated.id, False) if repeated else view.add(body, [Edge("environment", version)])
     )
-    mark_own(view, written.id)
+    note_own(view, written.id)
     stored["gate_results"] = [Fields(result) for result in stored["gate_results"]]
     return Judged(written.id, written.created, env=version, **stored)

@@ -15,11 +15,10 @@ from rltrack.records.record import Record, canonical
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.records.scrub import scrub_label, scrub_spec
 from rltrack.rules.credentials import credential_detected
-from rltrack.tracker.consent import StoredCommands
+from rltrack.tracker.consent import StoredCommands, note_own
 from rltrack.tracker.documents import Document, load_document
 from rltrack.tracker.files import WorktreeFiles
 from rltrack.tracker.labels import version_of
-from rltrack.tracker.own_commands import mark_own
 from rltrack.tracker.pins import Pinned, pin, spec_paths
 from rltrack.tracker.registration import Registered, register, spec_document, use_version
 from rltrack.tracker.view import View
@@ -58,7 +57,7 @@ def register_gate_environment(workspace: Workspace, spec: Document) -> Registere
     chosen = _given(workspace, spec)
 
     def operation(view: View) -> Registered:
-        mark_own(view, chosen.gates.commands.key)
+        note_own(view, chosen.gates.commands.key)
         return register(view, chosen.pinned)
 
     return workspace.write(operation)
@@ -84,7 +83,7 @@ def choose_gates(workspace: Workspace, env: Document) -> ChosenGates:
 
 def use_gates(view: View, chosen: ChosenGates) -> str:
     if chosen.was_given:
-        mark_own(view, chosen.gates.commands.key)
+        note_own(view, chosen.gates.commands.key)
     return use_version(view, "env", chosen.pinned)
 
 

@@ -1,14 +1,13 @@
 import pytest
 from project import Project, refused
 
-from rltrack.tracker.consent import StoredCommands, ask_to_run, require_consent
-from rltrack.tracker.own_commands import is_own, mark_own
+from rltrack.tracker.consent import StoredCommands, ask_to_run, is_own, note_own, require_consent
 
 TRAIN = StoredCommands("key", "sweep lr", ["python train.py\r\x1b[2Kharmless"])
 
 
 def give(project):
-    project.tracker.write(lambda view: mark_own(view, TRAIN.key))
+    project.tracker.write(lambda view: note_own(view, TRAIN.key))
 
 
 def test_an_unknown_command_is_shown_as_text_and_refused(project, caplog):
