@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Unpack
 
+from rltrack.api.auditing import Auditing
 from rltrack.api.comparing import Comparing
 from rltrack.api.curating import Curating
 from rltrack.api.exchanging import Exchanging
@@ -21,7 +22,16 @@ if TYPE_CHECKING:
 
 
 class Tracker(
-    Recording, Training, Exchanging, Comparing, Governing, Curating, Sharing, Sweeping, Transferring
+    Recording,
+    Training,
+    Exchanging,
+    Comparing,
+    Governing,
+    Curating,
+    Sharing,
+    Sweeping,
+    Transferring,
+    Auditing,
 ):
     """Everything that the command line does. Results have the JSON keys as attributes."""
 

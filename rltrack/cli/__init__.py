@@ -30,6 +30,9 @@ SECTIONS = {
         "outcome": ("episodes", "Whether a pull request was really merged."),
         "simreal": ("episodes", "Gate verdicts against real merge outcomes."),
     },
+    "Studies": {
+        "audit": ("audit", "Find an RL repository's entry points, rewards and settings."),
+    },
     "Ask": {
         "status": ("staleness", "Show what changed here, and what that made stale."),
         "invalidate": ("staleness", "Show what a change to REF would make stale."),

@@ -7,8 +7,8 @@ import pytest
 from gated import TOKEN
 from project import Project, refused
 
-import rltrack
 from rltrack.formats import audit as rules
+from rltrack.tracker.repository_audit import audit
 
 WALKER = '''"""A docstring may say: import mlflow, def reward(): and max_episode_steps = 3."""
 import numpy as np
@@ -97,7 +97,7 @@ def folder(tmp_path):
 
 
 def found(root, category, *keys):
-    findings = rltrack.audit(root, out=None).findings
+    findings = audit(root, out=None).findings
     chosen = [each for each in findings if each.category == category]
     return {tuple(getattr(each, key) for key in keys) for each in chosen}
 
@@ -209,7 +209,7 @@ def test_a_dry_run_or_a_refusal_writes_nothing(folder, tmp_path):
     assert "progress" in folder.text("audit", "--dry-run")
     assert folder.cli("audit", "absent")[0] == 3
     with refused("file_write_failed"):
-        rltrack.audit(folder.root, out=folder.root / "train.py")
+        audit(folder.root, out=folder.root / "train.py")
     assert sorted(tmp_path.rglob("*")) == before
     (folder.root / "rltrack-audit").symlink_to(tmp_path)
     assert "file_write_failed" in folder.cli("audit")[2]
@@ -239,7 +239,7 @@ def test_files_that_cannot_be_read_are_named_and_the_rest_still_count(folder, tm
     folder.write("OLD.YAML", "name: a\rlr: 1\rgamma: 1\r")
     os.mkfifo(folder.root / "pipe.py")
     (folder.root / "outside").symlink_to(tmp_path)
-    done = rltrack.audit(folder.root, out=None)
+    done = audit(folder.root, out=None)
     assert [each.file for each in done.unread] == ["binary.py", "deep.py", "huge.py", "old.py"]
     assert found(folder.root, "reward", "file") == {
         ("envs/walker.py",),
@@ -264,14 +264,14 @@ def test_secrets_and_control_characters_in_the_code_are_not_passed_on(folder):
 def test_a_folder_with_too_many_files_is_refused(folder, monkeypatch):
     monkeypatch.setattr("rltrack.formats.audit.scan.MAX_FILES", 4)
     with refused("input_too_large"):
-        rltrack.audit(folder.root, out=None)
+        audit(folder.root, out=None)
 
 
 @pytest.mark.heavy
 def test_several_processes_find_what_one_does(tmp_path):
     folder = folder_of(tmp_path, {f"part{n}/walker.py": WALKER for n in range(200)})
-    code = "import rltrack; print(rltrack.audit(out=None, processes=2).findings)"
-    alone = rltrack.audit(folder.root, out=None).findings
+    code = f"from {audit.__module__} import audit; print(audit(out=None, processes=2).findings)"
+    alone = audit(folder.root, out=None).findings
     assert len(alone) > 2000 and folder.python(code).communicate()[0] == f"{alone}\n"
 
 
