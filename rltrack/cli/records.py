@@ -28,7 +28,7 @@ def _render_shown(shown: Shown) -> Iterator[str]:
     standing = paint("void", "red") if shown.void else state(shown.state)
     yield line(paint(f"{shown.kind} {shown.name}", bold=True), "  ", standing)
     event = shown.event or {}
-    recorded = event and f"{when(event['time'])} by {event['author']}"
+    recorded = event and f"{when(event['time']) or 'at an unknown time'} by {event['author']}"
     given = shown.body.get("name")
     is_about_another = any(edge.type == "about" for edge in shown.edges)
     yield from fields(

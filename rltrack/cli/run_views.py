@@ -62,7 +62,7 @@ def _render_details(run: RunDetails) -> Iterator[str]:
             "base": run.base and short(run.base),
             "policy": run.policy and short(run.policy),
             "commit": run.commit and run.commit[:12] + ", with uncommitted edits" * bool(run.dirty),
-            "started": f"{when(run.started)} by {run.author}",
+            "started": f"{when(run.started) or 'at an unknown time'} by {run.author}",
             "ended": when(run.ended),
             "reason": run.reason,
             "exit code": run.exit_code,

@@ -62,7 +62,9 @@ class SpoolWriter:
         self._descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         try:
             try_lock(self._descriptor)
-            os.write(self._descriptor, orjson.dumps(owner._asdict()) + b"\n")
+            header = orjson.dumps(owner._asdict()) + b"\n"
+            while header:  # A full disk takes a part, and refuses the rest.
+                header = header[os.write(self._descriptor, header) :]
             os.rename(draft, self.path)
         except OSError:
             self.close()
