@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +10,7 @@ import click
 from rltrack.cli.command import command, wants_json
 from rltrack.cli.staleness import affected_table
 from rltrack.cli.text import arrows, count, emit, paint
-from rltrack.records.notices import printable
+from rltrack.formats.markdown import code_span
 from rltrack.records.record import short
 from rltrack.records.refusals import Refusal
 
@@ -32,10 +31,7 @@ class _Style(NamedTuple):
 
 
 def _code_span(text: str) -> str:
-    """Inside one, nothing is a link, a mention or HTML."""
-    text = printable(text if len(text) <= _LONGEST_SPAN else f"{text[:_LONGEST_SPAN]}…")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    return code_span(text if len(text) <= _LONGEST_SPAN else f"{text[:_LONGEST_SPAN]}…")
 
 
 def _markdown_results(results: Sequence[Affected], labels: Mapping[str, str]) -> Iterator[str]:
