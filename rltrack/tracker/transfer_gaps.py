@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rltrack.records.record import Record
+from rltrack.records.record import Record, short
+from rltrack.records.refusals import Refusal
 from rltrack.rules.staleness import State, is_stale
 from rltrack.tracker.labels import labels, name_of, names
 from rltrack.tracker.left_out import LeftOut, left_out
@@ -99,10 +100,24 @@ def transfer_gap(view: View, reference: Reference) -> TransferGap:
     found.sort(key=lambda record: (record.body["step"] is None, record.body["step"], record.id))
     ids = [record.id for record in found]
     standing = Standing(view, ids)
+    for record in found:
+        if standing.state(record.id) != "retracted":
+            _require_its_edges(record)
     rows = [row for row in _rows(view, found, [*map(standing.state, ids)]) if not row.stale]
     stale = left_out(view, standing, ids)
     called = name_of(view.facts, subject)
     return TransferGap(subject, called, rows, _series(rows), stale, _labels(view, rows))
+
+
+def _require_its_edges(transfer: Record) -> None:
+    """Another clone's transfer could name an environment that it would never go stale with."""
+    if set(transfer.sources("environment")) != {transfer.body["source"], transfer.body["target"]}:
+        raise Refusal(
+            "transfer_unreadable",
+            f"the edges of {short(transfer.id)} do not lead from its source and its target",
+            f"Retract it: `rltrack retract {short(transfer.id)} --reason TEXT`.",
+            {"id": transfer.id},
+        )
 
 
 def _rows(view: View, records: Sequence[Record], states: Sequence[State]) -> list[TransferRow]:

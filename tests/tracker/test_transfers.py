@@ -1,6 +1,9 @@
 import pytest
 from project import GRID, refused, sha
 
+from rltrack.records.edges import Edge
+from rltrack.records.models.transfers import Transfer
+
 ROBOT = GRID | {"name": "robot", "sources": ["robot.py"]}
 
 
@@ -97,3 +100,14 @@ def test_weights_that_two_runs_made_need_their_run(trained):
     asked = asking(20, "--maximize", "return", 5, 1)
     assert trained.error(*asked, status=2)["code"] == "missing_run"
     assert trained.data(*asked, "--run", "twin")["step"] == 5
+
+
+def test_a_transfer_without_an_edge_from_its_target_refuses_until_it_is_retracted(trained):
+    made = trained.data(*asking(20, "--maximize", "return", 5, 1))
+    body = Transfer.checked(trained.tracker.show(made["id"]).body)
+    edges = [Edge("environment", made["source"]), Edge("measured", made["checkpoint"])]
+    loose = trained.tracker.write(lambda view: view.add(body, edges))
+    with refused("transfer_unreadable"):
+        trained.tracker.transfer_gap(sha(20))
+    trained.tracker.retract(loose.id, reason="malformed")
+    assert [row.id for row in trained.tracker.transfer_gap(sha(20)).rows] == [made["id"]]
