@@ -92,7 +92,7 @@ import os, resource, rltrack
 with rltrack.start_run("a", env="grid") as run:
     if not os.fork():
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
         run.log({"m": 1})
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         run.log({"m": 2})
