@@ -25,6 +25,7 @@ _COUNTED = {
     "elsewhere": "on versions that only another branch or clone has",
     "unverifiable": "on inputs that are missing here",
     "retired": "on retired versions, kept as history",
+    "replaced": "replaced by a refresh, and never ranked",
     "retracted": "retracted, or resting on a retracted record",
 }
 
@@ -114,7 +115,9 @@ def invalidate(tracker: Tracker, ref: str) -> Invalidation:
 
 
 def _render_why(why: Why) -> Iterator[str]:
-    yield line(f"{why.kind} {why.name} is ", state(why.state))
+    yield line(f"{why.kind} {why.name} is ", paint("void", "red") if why.void else state(why.state))
+    if why.void:
+        yield f"  since {why.void}"
     if len(why.path) > 1:
         yield f"  through {arrows(why.path, why.labels)}"
     if why.files:

@@ -11,11 +11,11 @@ from rltrack.records.edges import carrying
 from rltrack.records.refusals import BadInput, NotFound, Refusal
 from rltrack.tracker.checkout import Comparison
 from rltrack.tracker.files import CommitFiles, Files, WorktreeFiles
-from rltrack.tracker.labels import labels, name_of, version_of
+from rltrack.tracker.labels import labels
 from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.results import as_json
 from rltrack.tracker.retractions import all_retracted
-from rltrack.tracker.staleness import Affected, Changed, affected
+from rltrack.tracker.staleness import Affected, Changed, affected, described
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
@@ -71,10 +71,10 @@ def review(
     report = Review(
         old,
         new,
-        _described(view, changed, after),
+        described(view, changed, after),
         stale,
-        _described(view, held & retired, after),
-        _described(view, holds - held, before),
+        described(view, held & retired, after),
+        described(view, holds - held, before),
         added,
         recorded,
         labels(facts, {step for each in (*stale, *added, *(recorded or ())) for step in each.path}),
@@ -125,18 +125,3 @@ def _recorded(
     commits = set(view.repository.git("rev-list", head, f"^{base}").stdout.decode().split())
     events = view.facts.of_kind("run", "eval") if commits else []
     return _results(view, {e.id for e in events if e.event["commit"] in commits}, left_out)
-
-
-def _described(view: View, ids: set[str], other_side: Comparison[Files]) -> list[Changed]:
-    found = [
-        Changed(
-            version.id,
-            version.kind,
-            name_of(view.facts, version.id),
-            version_of(version),
-            [pin.what for pin in other_side.drift(version.id)],
-            other_side.is_cosmetic(version.id),
-        )
-        for version in view.facts.get_many(ids).values()
-    ]
-    return sorted(found, key=lambda changed: (changed.name, changed.id))

@@ -6,17 +6,20 @@ import os
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from rltrack.graph.provenance import Paths, Provenance
 from rltrack.records.record import kind_of
 from rltrack.records.refusals import Refusal
 from rltrack.rules.staleness import State
 from rltrack.tracker.audit import Conflict, conflicts
+from rltrack.tracker.checkout import Comparison
 from rltrack.tracker.labels import label_of, labels, name_of, names, version_of
 from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.references import Reference, candidates, repository_paths, resolve
+from rltrack.tracker.replacements import Replacements
 from rltrack.tracker.results import Fields, as_json
-from rltrack.tracker.standing import Standing, causes, marks
+from rltrack.tracker.standing import Standing, causes, marks, void_reason
 from rltrack.tracker.unpushed import Unpushed, unpushed
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
@@ -72,6 +75,7 @@ class Why:
     kind: str
     name: str
     state: State
+    void: str | None  # Why a generation or promotion is void.
     path: list[str]  # From the cause of its state; empty if it is current.
     files: list[str]  # What changed in that cause.
     upstream: list[Input]
@@ -138,22 +142,26 @@ def status(view: View, *, check: bool = False) -> Status:
     versions = {i for i in marked if kind_of(i) in VERSION_KINDS}
     stale: list[Affected] = []
     in_use: set[str] = set()
+    replaced: set[str] = set()
     if found["stale"]:
         graph = Provenance(view.facts, found["stale"], "downstream")
         # What is retracted, or rests on something that is, has been dealt with.
         dealt_with = versions | found["retracted"]
         results = [i for i in graph.reached if i not in dealt_with and marked.get(i) != "retracted"]
+        replaced = Replacements(view, marked).among(results)
+        results = [i for i in results if i not in replaced]
         stale, in_use = (
             affected(view, graph.reached, results),
             set(graph.paths(results, "upstream")),
         )
     changed = [v for v in found["stale"] if v in in_use or not _is_replaced(view, v)]
     counts = Counter(state for record_id, state in marked.items() if record_id not in versions)
+    counts["stale"] -= len(replaced)
     report = Status(
-        _described(view, changed),
+        described(view, changed, view.checkout),
         stale,
-        _described(view, found["unverifiable"]),
-        Fields({state: counts[state] for state in found}),
+        described(view, found["unverifiable"], view.checkout),
+        Fields({state: counts[state] for state in found}, replaced=len(replaced)),
         [Fields(note._asdict()) for note in view.facts.quarantined()],
         conflicts(view),
         unpushed(view),
@@ -164,7 +172,8 @@ def status(view: View, *, check: bool = False) -> Status:
         raise Refusal(
             "stale_results",
             f"{len(stale)} stale result{'s' * (len(stale) > 1)}, since {culprits} changed",
-            "Undo the change, or accept it with `rltrack env retire` or `rltrack env equate`.",
+            "Undo the change, run `rltrack refresh`, or accept it with `rltrack env retire` or"
+            " `rltrack env equate`.",
             as_json(report),
         )
     return report
@@ -175,15 +184,15 @@ def _is_replaced(view: View, version: str) -> bool:
     return any(kind_of(i) == kind_of(version) and not view.checkout.drift(i) for i in namesakes)
 
 
-def _described(view: View, versions: Collection[str]) -> list[Changed]:
+def described(view: View, versions: Collection[str], against: Comparison[Any]) -> list[Changed]:
     found = [
         Changed(
             version.id,
             version.kind,
             name_of(view.facts, version.id),
             version_of(version),
-            [pin.what for pin in view.checkout.drift(version.id)],
-            view.checkout.is_cosmetic(version.id),
+            [pin.what for pin in against.drift(version.id)],
+            against.is_cosmetic(version.id),
         )
         for version in view.facts.get_many(versions).values()
     ]
@@ -208,6 +217,7 @@ def why(view: View, reference: Reference) -> Why:
         kind_of(subject),
         name_of(view.facts, subject),
         standing.state(subject),
+        void_reason(view, subject),
         path,
         [pin.what for pin in drift],
         upstream,

@@ -123,6 +123,7 @@ def test_a_purge_refunds_no_spend(tmp_path):
         assert programme.error("purge", record, status=4)["code"] == "cannot_purge"
     for run in programme.tracker.runs():
         programme.tracker.purge(run.id)
+    assert "g1 is void" in programme.text("why", "g1")
     programme.tracker.purge("g1")
     assert programme.tracker.approval("q1").spent == before.spent
     for command in ("status", "verify", "lineage", "history", "leaderboard holdout"):
