@@ -10,7 +10,7 @@ from rltrack.records.models.approvals import Amendment, Approval
 from rltrack.records.models.approvers import Approver, Signature
 from rltrack.records.models.corrections import Reinstatement, Retraction
 from rltrack.records.models.versions import Retirement
-from rltrack.tracker.ssh_keygen import read_public_key
+from rltrack.tracker.ssh_keygen import read_public_key, sign
 
 GRANT = ("approval", "grant", "q2", "--promotions", 1, "--proxy", "train-score")
 GRANT += ("--held-out", "holdout")
@@ -156,6 +156,22 @@ def test_changes_from_two_clones_conflict_until_one_is_retracted(programme, keys
     with programme.tracker.signing(keys["a"]):
         programme.tracker.retract(theirs, reason="b came first")
     assert current(programme) == ["a", "b"]
+
+
+def test_nobody_can_retract_their_own_removal(programme, keys, tmp_path):
+    for name in "bc":
+        add(programme, keys, name, by="a")
+    other = programme.copy(tmp_path / "other")
+    removal = programme.data("approver", "remove", "b", "--sign-with", keys["a"])["id"]
+    revenge = other.data("approver", "remove", "a", "--sign-with", keys["b"])["id"]
+    programme.take_store_of(other)
+    undoing = programme.forge(Retraction(reason="x"), [about(removal)])
+    signed = sign(str(keys["b"]), f"{programme.tracker.approvers().pinned}\n{undoing}\n")
+    claim = Signature(key=read_public_key(f"{keys['b']}.pub"), signature=signed)
+    programme.forge(claim, [about(undoing)])
+    assert current(programme) == ["c"]
+    programme.data("retract", revenge, "--reason", "b had left", "--sign-with", keys["c"])
+    assert current(programme) == ["a", "c"]
 
 
 def test_two_roots_refuse_until_the_trusted_one_retracts_the_other(programme, keys, tmp_path):
