@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import json
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -43,6 +44,7 @@ def command(
     def decorate(function: Callable[..., Result]) -> click.Command:
         @functools.wraps(function)
         def run(dry_run: bool = False, sign_with: str | None = None, **arguments: Any) -> None:
+            gc.set_threshold(50_000)  # Records hold no cycles, and scanning them cost a fifth.
             progress_bar.set(draw_progress)
             trackers = [_tracker()] if needs_tracker else []
             with contextlib.ExitStack() as stack:

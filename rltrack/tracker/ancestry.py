@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
+from rltrack.records.edges import carrying
 from rltrack.records.record import Record, kind_of, short
 from rltrack.records.refusals import Refusal
 from rltrack.rules.budget import Budget
@@ -119,7 +120,9 @@ class Ancestry:
         self._names = view.facts.names(self.links)
         own = [i for link in self.links.values() for i in _own_records(link)]
         self.standing = Standing(view, [*own, *also], tolerant=tolerant)
-        self._environments = [i for i in self.standing.provenance.reached if kind_of(i) == "env"]
+        exposed_to = view.facts.reachable(self.links, carrying("exposure"), "upstream")
+        upstream = exposed_to.union(self.standing.provenance.reached)
+        self._environments = [i for i in upstream if kind_of(i) == "env"]
         self._judge_all()
 
     def chain(self, head: str) -> list[Link]:

@@ -17,6 +17,7 @@ from rltrack.tracker.labels import label_of, labels
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Written
 from rltrack.tracker.retractions import is_retracted
+from rltrack.tracker.run_settings import environments_of, input_of
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -141,23 +142,23 @@ def _require_lineage(
         )
     _require_unretracted(view, ancestry, inputs)
     declared = None if env is None else view.checkout.equated(resolve(view, env, "env"))
-    for run in view.facts.get_many(runs).values():
-        policy, actual = run.source("policy"), str(run.source("trained_on", "env"))
-        called = labels(view.facts, filter(None, (run.id, policy, link.checkpoint, actual)))
+    for run in runs:
+        policy, actual = input_of(view.facts, run, "policy"), environments_of(view.facts, run)
+        called = labels(view.facts, filter(None, (run, policy, link.checkpoint, *actual)))
         if policy != link.checkpoint:
             raise Refusal(
                 "run_policy_mismatch",
-                f"{called[run.id]} was collected by {called[policy] if policy else 'no policy'},"
+                f"{called[run]} was collected by {called[policy] if policy else 'no policy'},"
                 f" not by {name}'s {called[link.checkpoint]}",
                 f"Collect with `rltrack run start NAME --policy {short(link.checkpoint)}`.",
-                {"run": run.id, "policy": policy, "expected": link.checkpoint},
+                {"run": run, "policy": policy, "expected": link.checkpoint},
             )
-        if declared is not None and actual not in declared:
+        for other in (each for each in actual if declared and each not in declared):
             raise Refusal(
                 "run_environment_mismatch",
-                f"{called[run.id]} ran on {called[actual]} ({short(actual)}), not on {env}",
+                f"{called[run]} ran on {called[other]} ({short(other)}), not on {env}",
                 "Correct --env or --collection-run.",
-                {"run": run.id, "env": actual},
+                {"run": run, "env": other},
             )
 
 

@@ -9,6 +9,7 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.models.corrections import Retraction
 from rltrack.records.models.evals import EvalResult
 from rltrack.records.models.generations import Generation, Promotion
+from rltrack.records.models.runs import Addendum
 
 LEAKY = GRID | {"name": "leaky", "task_suite": ["maze-1", "maze-8"]}
 GRANT = ("approval", "grant", "q2", "--promotions", 1, "--proxy", "train-score", "--held-out")
@@ -71,6 +72,19 @@ def test_a_child_needs_runs_that_its_parents_weights_collected(programme):
     programme.tracker.retract("good", reason="wrong seed")
     used = (*child, "--parent", "g0", "--collection-run", "good")
     assert programme.error(*used, status=4)["code"] == "record_retracted"
+
+
+def test_a_policy_and_an_environment_that_a_script_named_later_count(programme):
+    run = programme.tracker.create_run("joined", env="grid").id
+    leaky, policy = programme.tracker.register_environment(LEAKY), programme.tracker.show("g0.pt")
+    added = Addendum.checked(dict.fromkeys(Addendum.model_fields) | {"attempt": 1})
+    inputs = [Edge("policy", policy.id, run), Edge("trained_on", leaky.id, run)]
+    programme.forge(added, [about(run), *inputs])
+    child = {"parent": "g0", "checkpoint": sha(1), "collection_runs": [run]}
+    with refused("run_environment_mismatch"):
+        programme.tracker.register_generation("g1", env="grid", **child)
+    programme.tracker.register_generation("g1", **child)
+    assert programme.refusal()["code"] == "contamination_refused"
 
 
 def test_nothing_builds_on_an_unpromoted_candidate_even_under_the_name_of_a_root(programme):
