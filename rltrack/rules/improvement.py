@@ -27,7 +27,17 @@ class Contest(NamedTuple):
 
     @property
     def span(self) -> float:
-        return float(self.spec["bounds"][1] - self.spec["bounds"][0])
+        """The rules that ask for it hold only for scores within the bounds."""
+        low, high = self.spec["bounds"]
+        for result in (*self.candidate, *self.incumbent):
+            if not low <= result.body["score"] <= high:
+                raise Refusal(
+                    "invalid_evidence",
+                    f"{short(result.id)} is outside the held-out bounds, {self.spec['bounds']}",
+                    "Retract it, and have it excused with `rltrack approval amend --excuse`.",
+                    {"id": result.id},
+                )
+        return float(high - low)
 
     @property
     def gain(self) -> Fraction:
@@ -111,7 +121,7 @@ def _sequential(contest: Contest) -> Improvement:
     """The first look that decides is final, so scoring further seeds cannot rescue a failure."""
     terms, sides = contest.terms, (_by_seed(contest.candidate), _by_seed(contest.incumbent))
     seeds, looks = terms["plan"]["seeds"], terms["plan"]["looks"]
-    total, done = Fraction(), 0
+    total, done, span = Fraction(), 0, contest.span
     for n in looks:
         if waiting := [s for s in seeds[done:n] if any(s not in side for side in sides)]:
             raise Refusal(
@@ -123,7 +133,7 @@ def _sequential(contest: Contest) -> Improvement:
         for seed in seeds[done:n]:
             total += contest.sign * (_sole_score(sides[0][seed]) - _sole_score(sides[1][seed]))
         done, gain = n, saturated(total / n)
-        error = contest.span * math.sqrt(2 * math.log(2 * len(looks) / terms["alpha"]) / n)
+        error = span * math.sqrt(2 * math.log(2 * len(looks) / terms["alpha"]) / n)
         if n >= terms["min_samples"] and abs(gain - terms["min_gain"]) > error:
             decision = "sufficient" if gain > terms["min_gain"] else "futile"
             return Improvement("sequential", gain, gain - error, n, decision)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from rltrack.records.models.base import Body, Model, Name, RecordId, Sha256, Text
 
@@ -14,6 +14,7 @@ MAX_PLAN_SEEDS = 100_000
 
 # Whole units of each resource, such as `promotions`, so that sums are exact.
 Amounts = dict[Name, Annotated[int, Field(ge=0, lt=2**63)]]
+BenchmarkId = Annotated[str, StringConstraints(pattern="^benchmark-[0-9a-f]{64}$")]
 _IN_CHAIN = (("about", "approval"), ("follows", None))
 
 
@@ -47,8 +48,8 @@ class Terms(Model):
 
     noun = "approval"
 
-    proxy: RecordId
-    held_out: RecordId
+    proxy: BenchmarkId
+    held_out: BenchmarkId
     rule: Literal["gain", "paired-t", "hoeffding", "sequential"]
     min_gain: Annotated[float, Field(ge=0)]
     max_gap: float | None
