@@ -31,6 +31,9 @@ class Tally:
     def score(self):
         self.calls += 1
 
+def make():
+    return gym.make("CartPole-v1").unwrapped
+
 def train():
     return RATE
 """
@@ -97,6 +100,7 @@ def test_each_change_to_an_environment_is_another_version(project):
 @pytest.mark.parametrize("name", ["CartPole-v1", "FrozenLake-v1", "Blackjack-v1", "Pendulum-v1"])
 def test_playing_an_environment_leaves_its_version(project, name):
     env = wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(gym.make(name)))
+    env = wrappers.FrameStackObservation(env, 2)
     before = version(project, env)
     env.reset(seed=3)
     for _ in range(30):
@@ -132,6 +136,13 @@ def test_a_helper_object_counts_by_its_settings_and_not_by_its_state(project, sh
     used = shaping.Tally(1)
     used.score()
     assert holding(used) == holding(shaping.Tally(1)) != holding(shaping.Tally(2))
+
+
+def test_the_factory_that_an_id_is_registered_with_is_a_source(project, shaping, monkeypatch):
+    monkeypatch.setitem(
+        gym.registry, "Own-v0", gym.envs.registration.EnvSpec("Own-v0", "shaping:make")
+    )
+    assert list(spec(project, gym.make("Own-v0"))["files"]) == ["shaping.py"]
 
 
 def test_another_simulator_version_is_another_environment(project, monkeypatch):

@@ -169,6 +169,9 @@ def _part(env: Any, root: str) -> _Part:
     }
     if callable(entry_point := getattr(registered, "entry_point", None)):
         describer.value(entry_point)
+    elif isinstance(entry_point, str):
+        module, _, name = entry_point.partition(":")
+        describer.origins.add_import(module, name)
     for base in type(core).__mro__:  # The engine, such as MuJoCo, is a package of its own.
         for value in list(getattr(sys.modules.get(base.__module__), "__dict__", {}).values()):
             if isinstance(value, ModuleType) and _is_installed_class(base):
@@ -208,6 +211,9 @@ def _layer(layer: Any, arguments: dict[str, Any], describer: Describer) -> dict[
     kind: type = type(layer)
     state = state_attributes(kind)
     attributes = {name: value for name, value in vars(layer).items() if name not in state}
+    if arguments and is_a(layer, *_WRAPPERS) and _is_installed_class(kind):
+        # Its arguments say what these would, and a buffer may be filled through another name.
+        attributes = {k: v for k, v in attributes.items() if isinstance(v, int | float | str)}
     if _is_vector(layer):  # Its arrays and spaces have a row for each copy.
         batched = ("numpy.ndarray", "gymnasium.spaces.space.Space", "builtins.list")
         attributes = {k: v for k, v in attributes.items() if not is_a(v, *batched)}

@@ -89,18 +89,18 @@ class Origins:
                 package = module.split(".") + ([""] if path.endswith("__init__.py") else [])
                 source = ".".join(filter(None, [*package[:-level], source]))
             if member != "*":
-                self._import(source, member)
+                self.add_import(source, member)
             elif self.in_repository(_module_file(source) or ""):
-                self._import(source, name)
+                self.add_import(source, name)
 
-    def _import(self, module: str, member: str | None) -> None:
+    def add_import(self, module: str, member: str | None) -> None:
         path = _module_file(module)
         inside = path and self.in_repository(path)
         if path and not inside:
             self.add_package(module)
             return
         if member and _module_file(f"{module}.{member}"):
-            self._import(f"{module}.{member}", None)
+            self.add_import(f"{module}.{member}", None)
         if path and inside:
             self.sources.add(inside)
             parsed = _parse(path)
