@@ -5,11 +5,16 @@ if TYPE_CHECKING:
     from rltrack.api import Tracker, init, open, start_run
     from rltrack.records.refusals import Refusal
     from rltrack.tracker.live_run import Run
+    from rltrack.tracker.repository_audit import audit
 
-__all__ = ["Refusal", "Run", "Tracker", "init", "open", "start_run"]
+__all__ = ["Refusal", "Run", "Tracker", "audit", "init", "open", "start_run"]
 __version__ = "0.1.0"
 
-_HOMES = {"Refusal": "rltrack.records.refusals", "Run": "rltrack.tracker.live_run"}
+_HOMES = {
+    "audit": "rltrack.tracker.repository_audit",
+    "Refusal": "rltrack.records.refusals",
+    "Run": "rltrack.tracker.live_run",
+}
 
 
 def __getattr__(name: str) -> object:

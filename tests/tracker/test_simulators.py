@@ -243,3 +243,12 @@ def test_the_example_in_the_docs_runs(project, monkeypatch):
     exec(page.split("```python\n")[1].partition("```")[0], {})
     shown = project.tracker.run("ppo")
     assert (shown.status, shown.env.partition("@")[0]) == ("finished", "CartPole-v1")
+
+
+def test_seeds_are_pooled_only_on_one_version(project):
+    pool = ("stats", "aggregate", "--group", "g", "--metric", "return")
+    for seed in range(3):
+        start(project, cartpole(), seed=seed, group="g")
+    assert project.data(*pool)["mean"]["value"] == 1
+    start(project, with_gravity(3.7), seed=3, group="g")
+    assert "environment" in project.error(*pool, status=4)["code"]
