@@ -7,8 +7,8 @@ import pytest
 from gated import TOKEN
 from project import Project, refused
 
+from rltrack import audit
 from rltrack.formats import audit as rules
-from rltrack.tracker.repository_audit import audit
 
 WALKER = '''"""A docstring may say: import mlflow, def reward(): and max_episode_steps = 3."""
 import numpy as np
@@ -270,7 +270,7 @@ def test_a_folder_with_too_many_files_is_refused(folder, monkeypatch):
 @pytest.mark.heavy
 def test_several_processes_find_what_one_does(tmp_path):
     folder = folder_of(tmp_path, {f"part{n}/walker.py": WALKER for n in range(200)})
-    code = f"from {audit.__module__} import audit; print(audit(out=None, processes=2).findings)"
+    code = "from rltrack import audit; print(audit(out=None, processes=2).findings)"
     alone = audit(folder.root, out=None).findings
     assert len(alone) > 2000 and folder.python(code).communicate()[0] == f"{alone}\n"
 
