@@ -72,9 +72,26 @@ def configurations(sweep: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def planned_arms(sweep: Mapping[str, Any]) -> Iterator[PlannedArm]:
-    name, seeds, numbers = sweep["name"], sweep["seeds"], itertools.count(1)
-    for position, config in enumerate(configurations(sweep), 1):
-        group = f"{name}-config-{position}" if seeds else None
-        for seed in seeds or [config["seed"] if type(config.get("seed")) is int else None]:
-            number = next(numbers)
-            yield PlannedArm(number, f"{name}-arm-{number}", config, seed, group)
+    seeds = len(sweep["seeds"] or [None])
+    for position, config in enumerate(configurations(sweep)):
+        for turn in range(seeds):
+            yield _arm(sweep, position * seeds + turn + 1, config)
+
+
+def planned_arm(sweep: Mapping[str, Any], number: int) -> PlannedArm:
+    """One of `planned_arms`, without going through those before it."""
+    position, config = (number - 1) // len(sweep["seeds"] or [None]), {}
+    if (space := sweep["search_space"]) is None:
+        return _arm(sweep, number, sweep["samples"][position])
+    for name in sorted(space, reverse=True):
+        position, choice = divmod(position, len(space[name]))
+        config[name] = space[name][choice]
+    return _arm(sweep, number, dict(reversed(config.items())))
+
+
+def _arm(sweep: Mapping[str, Any], number: int, config: dict[str, Any]) -> PlannedArm:
+    seed, group = config["seed"] if type(config.get("seed")) is int else None, None
+    if seeds := sweep["seeds"]:
+        position, turn = divmod(number - 1, len(seeds))
+        seed, group = seeds[turn], f"{sweep['name']}-config-{position + 1}"
+    return PlannedArm(number, f"{sweep['name']}-arm-{number}", config, seed, group)

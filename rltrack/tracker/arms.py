@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from typing import Any, NamedTuple
 
 from rltrack.records.edges import Edge, about
 from rltrack.records.record import Record, kind_of
 from rltrack.records.refusals import Refusal
-from rltrack.records.search_space import PlannedArm, planned_arms
+from rltrack.records.search_space import PlannedArm, arm_count, planned_arm
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.run_inputs import RunPlan
 from rltrack.tracker.snapshots import UNKNOWN_CODE
@@ -25,7 +24,7 @@ def named(view: View, name: str, kind: str) -> list[str]:
 
 
 def arm_of(sweep: Record, number: int) -> PlannedArm | None:
-    return next(itertools.islice(planned_arms(sweep.body), number - 1, None), None)
+    return planned_arm(sweep.body, number) if number <= arm_count(sweep.body) else None
 
 
 def arm_settings(sweep: Record, arm: PlannedArm) -> dict[str, Any]:

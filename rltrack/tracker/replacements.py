@@ -12,11 +12,15 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.record import Record, kind_of
 from rltrack.rules.staleness import State, stands
 from rltrack.tracker.checkpoints import makers
+from rltrack.tracker.run_settings import input_of
 from rltrack.tracker.run_state import run_state
 from rltrack.tracker.view import View
 
-_KINDS = ("sweep", "run", "eval")  # Runs before evals, which are judged by their runs.
-_SEARCH = ("search_space", "samples", "seeds", "selection_rule", "step_tolerance")
+_ASKED = {
+    "sweep": ("search_space", "samples", "seeds", "selection_rule", "step_tolerance"),
+    "run": ("algorithm", "config", "seed"),
+    "eval": ("seed",),
+}
 
 
 def add_replacement(view: View, old: str, new: str) -> None:
@@ -40,10 +44,12 @@ class Replacements:
             for edge in record.edges
             if edge.type == "replaced" and marked.get(record.id) != "retracted"
         ]
-        for kind in _KINDS:
-            for _, old, new in claims:
-                if kind_of(old) == kind_of(new) == kind and self._is_like(old, new):
-                    self._join(old, new)
+        waiting = [(old, new) for _, old, new in claims if self._is_like(old, new)]
+        # A claim about what came from weights waits for the one about the run that made them.
+        while ready := {claim for claim in waiting if self._has_like_weights(*claim)}:
+            waiting = [claim for claim in waiting if claim not in ready]
+            for old, new in ready:
+                self._join(old, new)
         for family in {id(each): each for each in self._families.values()}.values():
             if heir := self._heir(family):
                 stale = (i for i in family if i != heir and marked.get(i) == "stale")
@@ -79,21 +85,30 @@ class Replacements:
 
     def _is_like(self, old_id: str, new_id: str) -> bool:
         old, new = self._view.facts.find(old_id), self._view.facts.find(new_id)
-        if old is None or new is None or self._question(old) != self._question(new):
+        if not (old and new and old.kind == new.kind and old.kind in _ASKED):
             return False
-        if new.kind == "sweep":
-            return True
-        if any(r.body["evidence"] != "measured" or not r.body["command"] for r in (old, new)):
-            return False
-        was, now = (each.source("measured", "checkpoint") for each in (old, new))
-        return was == now or any(
-            not self.family(maker).isdisjoint(makers(self._view, str(now)))
-            for maker in makers(self._view, str(was))
+        was_run = all(
+            r.body.get("evidence") == "measured" and r.body["command"] for r in (old, new)
         )
+        return (was_run or old.kind == "sweep") and self._question(old) == self._question(new)
+
+    def _has_like_weights(self, old: str, new: str) -> bool:
+        def made_by(weights: str | None) -> list[str]:
+            return makers(self._view, weights) if weights else []
+
+        return all(
+            was == now or any(not self.family(m).isdisjoint(made_by(now)) for m in made_by(was))
+            for was, now in zip(self._weights(old), self._weights(new), strict=True)
+        )
+
+    def _weights(self, result: str) -> list[str | None]:
+        facts = self._view.facts
+        if kind_of(result) == "run":
+            return [input_of(facts, result, role) for role in ("base", "policy")]
+        return [facts.get(result).source(edge, "checkpoint") for edge in ("measured", "cites")]
 
     def _question(self, result: Record) -> list[Any]:
         """What must be the same for one result to answer for another."""
         ends = (self._view.facts.find(edge.source) for edge in result.edges)
         versions = [end.body["name"] for end in ends if end and end.kind in ("env", "benchmark")]
-        keys = {"sweep": _SEARCH, "run": ("algorithm", "config", "seed"), "eval": ("seed",)}
-        return [versions, *(result.body[key] for key in keys[result.kind])]
+        return [versions, *(result.body[key] for key in _ASKED[result.kind])]

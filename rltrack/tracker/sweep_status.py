@@ -76,7 +76,8 @@ class Arms:
                         owner_liveness(view.spools, run["id"], run["attempt"]) or "running"
                     )
                 self.runs.setdefault(number, []).append(run)
-        replaced = Replacements(view, self.marked).successors
+        has_repeats = any(len(runs) > 1 for runs in self.runs.values())
+        replaced = Replacements(view, self.marked).successors if has_repeats else {}
         for number, runs in self.runs.items():
             if len(runs) > 1:
                 self.runs[number] = runs = self._counting(runs, replaced)

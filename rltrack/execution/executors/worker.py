@@ -1,0 +1,137 @@
+"""The process that runs one job. It needs the job's folder, and no repository."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+
+from rltrack.execution.child import Relay, after_interruption, relaying_signals
+from rltrack.execution.executors.job import FILES, JOB, LOG, REPORTS, RESULT, Job, Result
+from rltrack.records.refusals import Refusal
+from rltrack.system import replace_file, signal_group
+
+
+def start_worker(
+    home: str, variables: Mapping[str, str] | None = None, *, is_scratch: bool = False
+) -> subprocess.Popen[bytes]:
+    """It stops when its stdin closes, so it cannot outlive the caller.
+
+    If that happens to a scratch folder, nobody is left to read it, and it is removed.
+    """
+    with open(os.path.join(home, LOG), "ab") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, home, *["scratch"] * is_scratch],
+            cwd=home,
+            env=os.environ | dict(variables or {}),
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+@contextlib.contextmanager
+def working(home: str, *, is_scratch: bool = False) -> Iterator[subprocess.Popen[bytes]]:
+    worker = start_worker(home, is_scratch=is_scratch)
+    try:
+        yield worker
+    finally:
+        worker.communicate()
+
+
+def has_ended(worker: subprocess.Popen[bytes], seconds: float) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        worker.wait(seconds)
+    return worker.returncode is not None
+
+
+def _variables(job: Job, root: str) -> dict[str, str]:
+    threads = {"OMP_NUM_THREADS": str(job.cpus)} if job.cpus else {}
+    variables = os.environ | threads | job.variables
+    # The folder may lie in a checkout, which the job must not take for its own.
+    variables["GIT_CEILING_DIRECTORIES"] = os.path.dirname(root)
+    variables["PWD"] = os.path.normpath(os.path.join(root, job.folder))
+    if job.gpus == 0:
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    # An editable install would import the checkout as it is now, in place of the snapshot.
+    if any(os.path.exists(os.path.join(root, name)) for name in ("pyproject.toml", "setup.py")):
+        source = os.path.join(root, "src")
+        paths = [source if os.path.isdir(source) else root, variables.get("PYTHONPATH")]
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return variables
+
+
+def _run(job: Job, home: str, relay: Relay) -> Result:
+    from rltrack.execution.interpreter import find_interpreter, machine_of
+    from rltrack.execution.launch import Launch
+    from rltrack.execution.scoring import collect_scores
+    from rltrack.execution.supervision import supervise
+    from rltrack.execution.training import last_written, record_outputs
+    from rltrack.tracker.joined_run import JoinedRun
+    from rltrack.tracker.tickets import Ticket, post
+
+    root = os.path.join(home, FILES)
+    folder, variables = os.path.join(root, job.folder), _variables(job, root)
+    watch = [os.path.join(folder, path) for path in job.watch]
+    launch = Launch(
+        job.arguments, folder, variables, {}, job.timeout, job.grace, watch, job.step_column, False
+    )
+    told: dict[str, object] = {"RLTRACK_SEED": job.seed}
+    told["RLTRACK_CHECKPOINT"] = job.checkpoint and os.path.join(root, job.checkpoint)
+    began, scores = time.monotonic(), dict[str, list[float]]()
+    if job.is_scorer:
+        outcome, scores = collect_scores(launch, root, told, relay)
+    else:
+        ticket = Ticket(job.run, job.name, job.attempt, {}, os.path.join(home, REPORTS), root)
+        machine = machine_of(find_interpreter(job.arguments, folder, variables), folder, variables)
+        post(ticket, {"kind": "addendum", "machine": machine})
+        outputs = (os.path.join(folder, path) for path in job.checkpoints)
+        before, run = {path: last_written(path) for path in outputs}, JoinedRun(ticket)
+        outcome = supervise(
+            launch, ticket, relay, run.log_points, told=told | {"RLTRACK_RUN": job.run}
+        )
+        record_outputs(run, before)
+    timed_out, seconds = outcome.exit.timed_out_after is not None, time.monotonic() - began
+    return Result(outcome.status, outcome.reason, outcome.exit.code, timed_out, seconds, scores)
+
+
+def _stop_when_closed(line: int, relay: Relay, grace: float, closed: threading.Event) -> None:
+    os.read(line, 1)
+    closed.set()
+    relay.receive(signal.SIGTERM)
+    time.sleep(grace)
+    while True:  # The command may not have started yet.
+        if leader := relay.leader:
+            signal_group(leader, signal.SIGKILL)
+        time.sleep(1)
+
+
+def main(home: str, is_scratch: bool) -> None:
+    with open(os.path.join(home, JOB), "rb") as file:
+        job = Job(**json.load(file))
+    line, closed = os.dup(0), threading.Event()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    after_interruption.set(lambda number: None)
+    with relaying_signals() as relay:
+        watched = (line, relay, job.grace, closed)
+        threading.Thread(target=_stop_when_closed, args=watched, daemon=True).start()
+        try:
+            result = _run(job, home, relay)
+        except Refusal as refusal:
+            result = Result("failed", refusal.message)
+        replace_file(os.path.join(home, RESULT), json.dumps(asdict(result)).encode())
+    if is_scratch and closed.is_set():
+        shutil.rmtree(home, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:] == ["scratch"])
