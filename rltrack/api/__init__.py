@@ -10,6 +10,7 @@ from rltrack.api.comparing import Comparing
 from rltrack.api.curating import Curating
 from rltrack.api.exchanging import Exchanging
 from rltrack.api.governing import Governing
+from rltrack.api.looking import Looking
 from rltrack.api.recording import Recording
 from rltrack.api.sharing import Sharing
 from rltrack.api.sweeping import Sweeping
@@ -28,6 +29,7 @@ class Tracker(
     Comparing,
     Governing,
     Curating,
+    Looking,
     Sharing,
     Sweeping,
     Transferring,

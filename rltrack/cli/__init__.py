@@ -44,6 +44,10 @@ SECTIONS = {
         "show": ("records", "Show any record."),
         "history": ("records", "List what was recorded, newest first."),
     },
+    "Look": {
+        "ui": ("web", "Serve a local page of what is stale, runs, curves and more."),
+        "report": ("web", "Write the views of `ui` as one self-contained HTML file."),
+    },
     "Govern": {
         "generation": ("generations", "Generations of a policy, and their promotion."),
         "lineage": ("generations", "Show a generation's ancestry, with its evidence."),

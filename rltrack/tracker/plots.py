@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import compress, pairwise
 from os import PathLike
 
 from rltrack.metrics.curves import curve
 from rltrack.metrics.points import Number, Points
 from rltrack.metrics.prominence import prominence
+from rltrack.metrics.thinning import extremes
 from rltrack.records.refusals import BadInput
 from rltrack.tracker.comparable import environment_classes, no_such_metric, require_one_axis
 from rltrack.tracker.comparison import Curves, Side, curves_of, side_of
@@ -75,17 +74,10 @@ def _likeliest(curves: list[Curves]) -> str:
 
 
 def _line(run: Side, tags: dict[str, str], points: Points, buckets: int) -> Line:
-    is_finite = list(map(math.isfinite, points.values))
-    steps, values = (list(compress(column, is_finite)) for column in (points.steps, points.values))
-    kept = list(range(len(values))) if len(values) <= 2 * buckets else _extremes(values, buckets)
-    thinned = [steps[place] for place in kept], [values[place] for place in kept]
-    return Line(run, tags, len(points), len(points) - len(values), *thinned)
+    import numpy
 
-
-def _extremes(values: list[Number], buckets: int) -> list[int]:
-    """Where the ends are, and each bucket's lowest and highest value, so that no spike is lost."""
-    kept = {0, len(values) - 1}
-    for start, end in pairwise(len(values) * bucket // buckets for bucket in range(buckets + 1)):
-        part = values[start:end]
-        kept.update(start + part.index(extreme(part)) for extreme in (min, max))
-    return sorted(kept)
+    values = numpy.asarray(points.values, dtype=float)
+    finite = numpy.flatnonzero(numpy.isfinite(values))
+    kept = finite[extremes(values[finite], buckets)].tolist()
+    thinned = [points.steps[place] for place in kept], [points.values[place] for place in kept]
+    return Line(run, tags, len(points), len(points) - len(finite), *thinned)
