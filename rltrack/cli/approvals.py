@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,31 @@ def _numbers(
     return chain.from_iterable(ranges)
 
 
+def _compute_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for flag, kind, text in (
+        ("--disk-bytes", int, "The most that all its jobs may write."),
+        ("--gpu-hours", float, "The most GPU time for all its jobs."),
+        ("--wall-seconds", float, "The most running time for all its jobs."),
+        ("--env-steps", int, "The most environment steps for all its jobs."),
+    ):
+        function = click.option(flag, type=kind, help=text)(function)
+    return function
+
+
+def compute_use(used: Mapping[str, int], limits: Mapping[str, int]) -> dict[str, str]:
+    from rltrack.tracker.reservations import UNITS
+
+    def amount(units: int, factor: int) -> str:
+        return f"{units:,}" if factor == 1 else f"{units / factor:,.3f}".rstrip("0").rstrip(".")
+
+    return {
+        unit.replace("_", " "): amount(used.get(resource, 0), factor)
+        + (f" of {amount(limits[resource], factor)}" if resource in limits else "")
+        for unit, (resource, factor) in UNITS.items()
+        if resource in limits or used.get(resource)
+    }
+
+
 def _home(home: Mapping[str, str]) -> str:
     return f"{home['type']} {home['label']}"
 
@@ -60,7 +85,7 @@ def _terms(row: ApprovalRow) -> dict[str, Any]:
 def _summary(row: ApprovalRow) -> Iterator[str]:
     budget = f"  {row.spent} of {count(row.promotions, 'promotion')} spent"
     yield line(paint(row.name, bold=True), f"  {short(row.id)}  ", state(row.status), budget)
-    yield from fields(_terms(row))
+    yield from fields(_terms(row) | compute_use(row.used, row.limits))
 
 
 def _render_changed(done: ApprovalChanged) -> Iterator[str]:
@@ -88,6 +113,7 @@ def _render_changed(done: ApprovalChanged) -> Iterator[str]:
 @click.option("--require-measured", is_flag=True, help="Demand scores that rltrack measured.")
 @click.option("--seeds", callback=_numbers, metavar="1-200", help="A sequential plan's, in order.")
 @click.option("--looks", callback=_numbers, metavar="50,200", help="After how many to decide.")
+@_compute_options
 @click.option("--home", help="`here` for this git directory. By default, the store's remote.")
 @_reason_option
 def grant(tracker: Tracker, name: str, **options: Any) -> ApprovalChanged:
@@ -100,6 +126,7 @@ def grant(tracker: Tracker, name: str, **options: Any) -> ApprovalChanged:
 )
 @click.argument("ref")
 @click.option("--promotions", type=int, help="The new total, counting those already spent.")
+@_compute_options
 @click.option("--pick", metavar="ID", help="The side of a fork to keep, by its last event.")
 @click.option("--excuse", metavar="EVAL", multiple=True, help="A retracted result to leave out.")
 @_reason_option
@@ -128,6 +155,9 @@ def move(tracker: Tracker, ref: str, to: str, reason: str | None) -> ApprovalCha
 def _detail(event: ChainEvent, labels: Mapping[str, str]) -> str:
     body = event.body
     parts = [f"{resource}: {limit}" for resource, limit in body.get("limits", {}).items()]
+    parts += [body["outcome"]] if "outcome" in body else []
+    amounts = body.get("amounts") or body.get("used") or {}
+    parts += [f"{amount} {unit}" for unit, amount in compute_use(amounts, {}).items()]
     parts += [f"for {labels[body['purpose']]}"] if "purpose" in body else []
     parts += [f"home: {_home(body['home'])}"] if "home" in body else []
     parts += [f"{key} {short(i)}" for key in ("dropped", "excused") for i in body.get(key, ())]

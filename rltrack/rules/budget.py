@@ -10,7 +10,9 @@ from typing import Any
 from rltrack.records.record import Record, short
 from rltrack.records.refusals import Refusal
 
-CHAIN_KINDS = ("spend", "amendment", "move", "revocation")
+CHAIN_KINDS = ("spend", "amendment", "move", "revocation", "settlement")
+# Jobs reserve these. Unlike any other resource, each is unlimited until an approval caps it.
+COMPUTE = ("env_steps", "wall_ms", "gpu_ms", "disk_bytes")
 
 
 @dataclass
@@ -22,7 +24,12 @@ class Budget:
     limits: dict[str, int]
     home: dict[str, Any]
     chain: list[str]  # From the grant to the event that the next one must follow.
-    spent: Counter[str] = field(default_factory=Counter)  # Faulty spends too: nothing refunds.
+    spent: Counter[str] = field(
+        default_factory=Counter
+    )  # Faulty spends too, and open reservations.
+    on_chain: Counter[str] = field(default_factory=Counter)  # The part of that on the chain.
+    reserved: dict[str, dict[str, int]] = field(default_factory=dict)  # Not settled yet.
+    is_closed: bool = False  # A revocation is on the chain.
     excused: set[str] = field(default_factory=set)
     unsettled: list[str] = field(default_factory=list)  # Past a fork, until an amend picks a side.
     faults: dict[str, str] = field(default_factory=dict)  # Why each event that is void is so.
@@ -30,6 +37,9 @@ class Budget:
     @property
     def name(self) -> str:
         return str(self.grant.body["name"])
+
+    def caps(self, resource: str) -> bool:
+        return resource in self.limits or resource not in COMPUTE
 
     def left(self, resource: str) -> int:
         return max(0, self.limits.get(resource, 0) - self.spent[resource])
@@ -42,7 +52,8 @@ class Budget:
             return "conflicted"
         if self.is_revoked:
             return "revoked"
-        return "open" if any(map(self.left, self.limits)) else "spent"
+        goods = [resource for resource in self.limits if resource not in COMPUTE]
+        return "open" if any(map(self.left, goods or self.limits)) else "spent"
 
     @property
     def sides(self) -> list[str]:
@@ -74,27 +85,54 @@ def replay_budget(
             budget.faults[event.id] = "dropped"
         else:
             following.setdefault(event.source("follows"), []).append(event)
-    so_far: Counter[str] = Counter()
-    closed = None if budget.is_authorized else "unsigned"
     while len(onward := following.get(budget.chain[-1], [])) == 1:
-        event, body = onward[0], onward[0].body
-        budget.chain.append(event.id)
-        if event.id in unsigned:
-            budget.faults[event.id] = "unsigned"
-        elif event.kind == "spend":
-            so_far.update(body["amounts"])
-            if closed or any(so_far[r] > budget.limits.get(r, 0) for r in body["amounts"]):
-                budget.faults[event.id] = closed or "over_budget"
-        elif event.kind == "amendment":
-            budget.limits.update(body["limits"])
-            budget.excused.update(body["excused"])
-        elif event.kind == "move":
-            budget.home = body["home"]
+        if onward[0].id in unsigned:
+            budget.chain.append(onward[0].id)
+            budget.faults[onward[0].id] = "unsigned"
         else:
-            closed = "revoked"
+            _follow(budget, onward[0])
     budget.unsettled = sorted(budget.events.keys() - {*budget.chain, *dropped})
     budget.faults |= dict.fromkeys(budget.unsettled, "conflicted")
     return budget
+
+
+def _follow(budget: Budget, event: Record) -> None:
+    body = event.body
+    budget.chain.append(event.id)
+    if event.kind == "spend":
+        budget.on_chain.update(body["amounts"])
+        is_over = any(
+            budget.caps(r) and budget.on_chain[r] > budget.limits.get(r, 0) and amount
+            for r, amount in body["amounts"].items()
+        )
+        if not budget.is_authorized:
+            budget.faults[event.id] = "unsigned"
+        elif budget.is_closed or is_over:
+            budget.faults[event.id] = "revoked" if budget.is_closed else "over_budget"
+        if body["amounts"].keys() <= set(COMPUTE):
+            budget.reserved[event.id] = body["amounts"]
+    elif event.kind == "settlement":
+        if (held := budget.reserved.pop(str(event.source("cites", "spend")), None)) is None:
+            budget.faults[event.id] = "not_reserved"
+            return
+        for totals in (budget.spent, budget.on_chain):
+            totals.subtract(held)
+            totals.update(charge_of(held, body))
+    elif event.kind == "amendment":
+        budget.limits.update(body["limits"])
+        budget.excused.update(body["excused"])
+    elif event.kind == "move":
+        budget.home = body["home"]
+    else:
+        budget.is_closed = True
+
+
+def charge_of(reserved: Mapping[str, int], settlement: Mapping[str, Any]) -> dict[str, int]:
+    """What nobody measured costs all that was reserved, and so does a job that did not finish."""
+    used = {r: amount for r, amount in settlement["used"].items() if r in COMPUTE}
+    if settlement["outcome"] != "finished":
+        used = {r: max(amount, reserved.get(r, 0)) for r, amount in used.items()}
+    return {**reserved, **used}
 
 
 def require_settled(budget: Budget) -> None:
@@ -129,11 +167,12 @@ def require_room(budget: Budget, amounts: Mapping[str, int]) -> None:
     require_unrevoked(budget)
     require_settled(budget)
     for resource, amount in sorted(amounts.items()):
-        if amount > budget.left(resource):
+        if budget.caps(resource) and amount > budget.left(resource):
             limit, spent = budget.limits.get(resource, 0), budget.spent[resource]
             raise Refusal(
                 "budget_exceeded",
-                f"{budget.name} has spent {spent} of its {limit} {resource}",
+                f"{budget.name} has spent {spent} of its {limit} {resource}"
+                + f", and this needs {amount}" * (resource in COMPUTE),
                 f"Stop here, or ask for more: `rltrack approval amend {short(approval)}`.",
                 {"approval": approval, "resource": resource, "limit": limit, "spent": spent},
             )

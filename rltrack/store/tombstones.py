@@ -16,7 +16,7 @@ from rltrack.store.objects import Objects
 NEVER_PURGED = frozenset(
     {
         *("approval", "spend", "amendment", "move", "revocation", "approver", "signature"),
-        *("promotion", "eval", "checkpoint", "leak", "purge"),
+        *("promotion", "eval", "checkpoint", "leak", "purge", "settlement"),
     }
 )
 CORRECTIONS = ("retraction", "reinstatement")

@@ -28,6 +28,7 @@ from rltrack.tracker.documents import Document
 from rltrack.tracker.labels import label_of, labels
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.registration import pin_or_name, use_version
+from rltrack.tracker.reservations import compute_amounts
 from rltrack.tracker.results import Fields, Listing, Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.scores import results_on
@@ -49,6 +50,7 @@ class ApprovalRow:
     spent: int
     left: int
     limits: dict[str, int]
+    used: dict[str, int]  # Of every resource, with what open reservations hold.
     home: Fields
     terms: Fields | None
     labels: dict[str, str]
@@ -93,6 +95,10 @@ def grant_approval(
     require_measured: bool = False,
     seeds: Iterable[int] | None = None,
     looks: Iterable[int] | None = None,
+    env_steps: int | None = None,
+    wall_seconds: float | None = None,
+    gpu_hours: float | None = None,
+    disk_bytes: int | None = None,
     home: str | None = None,
     reason: str | None = None,
 ) -> ApprovalChanged:
@@ -103,6 +109,9 @@ def grant_approval(
     from rltrack.records.models.approvals import Approval, Terms
 
     limits = _limits(promotions)
+    limits |= compute_amounts(
+        env_steps=env_steps, wall_seconds=wall_seconds, gpu_hours=gpu_hours, disk_bytes=disk_bytes
+    )
     given = {"rule": rule, "min_gain": min_gain, "max_gap": max_gap, "alpha": alpha}
     given |= {"min_samples": min_samples, "require_pass": require_pass}
     given |= {"require_measured": require_measured}
@@ -184,20 +193,27 @@ def amend_approval(
     approval: Reference,
     *,
     promotions: int | None = None,
+    env_steps: int | None = None,
+    wall_seconds: float | None = None,
+    gpu_hours: float | None = None,
+    disk_bytes: int | None = None,
     pick: Reference | None = None,
     excuse: Sequence[Reference] = (),
     reason: str | None = None,
 ) -> ApprovalChanged:
-    """Set a new total of promotions, keep one side of a fork, or excuse retracted results."""
+    """Set new totals, keep one side of a fork, or excuse retracted results."""
     from rltrack.records.models.approvals import Amendment
 
     limits = {} if promotions is None else _limits(promotions)
+    limits |= compute_amounts(
+        env_steps=env_steps, wall_seconds=wall_seconds, gpu_hours=gpu_hours, disk_bytes=disk_bytes
+    )
     excusing = [excuse] if isinstance(excuse, str | os.PathLike) else list(excuse)
     if not limits and pick is None and not excusing:
         raise BadInput(
             "missing_argument",
             "there is nothing to amend",
-            "Give --promotions, --pick or --excuse.",
+            "Give --promotions or another total, --pick or --excuse.",
         )
 
     def operation(view: View, budget: Budget) -> ApprovalChanged:
@@ -315,6 +331,7 @@ def _row(view: View, budget: Budget) -> ApprovalRow:
         budget.spent[PROMOTIONS],
         0 if budget.status != "open" else budget.left(PROMOTIONS),
         budget.limits,
+        dict(+budget.spent),
         Fields(budget.home),
         terms and Fields(terms),
         labels(view.facts, budget.grant.sources("cites")),

@@ -23,7 +23,7 @@ _INSTEAD = {
     "signature": "retract",
     # Nor does anything refund a budget.
     **dict.fromkeys(("approval", "spend"), "approval revoke"),
-    **dict.fromkeys(("amendment", "revocation"), "approval show"),
+    **dict.fromkeys(("amendment", "revocation", "settlement"), "approval show"),
     "move": "approval move",
 }
 
