@@ -14,6 +14,7 @@ from rltrack.web import Server
 
 # Read on import, since the tests' own set-up clears every RLTRACK_ variable.
 BROWSER_IS_REQUIRED = os.environ.get("RLTRACK_REQUIRE_BROWSER") == "1"
+HOSTILE = """'"></script><img src=x onerror=alert(1)><b>{{7*7}}%{x}"""
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 
 
@@ -35,11 +36,11 @@ def showcase(root, mark=""):
         project.promoted(f"g{number}", *scores, **options)
     tracker.rename("g3", f"third{mark}")
 
-    space = {"search_space": {f"lr{mark}": [0.1, 0.01]}, "selection_rule": "max_final:return"}
+    space = {"search_space": {"lr": [0.1, 0.01]}, "selection_rule": "max_final:return"}
     project.write("sweep.json", {"env": sim, "algorithm": "ppo", **space})
     tracker.plan_sweep(f"rates{mark}", "sweep.json")
     for arm, rate in enumerate((0.1, 0.01), 1):
-        with tracker.start_run(f"rates{mark}-arm-{arm}", env=sim, config={f"lr{mark}": rate}) as run:
+        with tracker.start_run(f"rates{mark}-arm-{arm}", env=sim, config={"lr": rate}) as run:
             run.log({"return": float(arm)}, step=0)
 
     _train(project, f"old{mark}", 0, 0.7, env="grid", config={"lr": 0.01, "clip": 0.2})

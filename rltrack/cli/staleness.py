@@ -12,6 +12,7 @@ from rltrack.cli.command import command, wants_json
 from rltrack.cli.text import arrows, count, emit, line, paint, state, table
 from rltrack.records.record import short
 from rltrack.records.refusals import Refusal
+from rltrack.rules.staleness import COUNTED_APART
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
@@ -21,13 +22,6 @@ if TYPE_CHECKING:
     from rltrack.tracker.unpushed import Unpushed
 
 _MOST_ROWS = 100
-_COUNTED = {
-    "elsewhere": "on versions that only another branch or clone has",
-    "unverifiable": "on inputs that are missing here",
-    "retired": "on retired versions, kept as history",
-    "replaced": "replaced by a refresh, and never ranked",
-    "retracted": "retracted, or resting on a retracted record",
-}
 
 
 def affected_table(results: Sequence[Affected], labels: Mapping[str, str]) -> Iterator[str]:
@@ -53,7 +47,7 @@ def render_status(status: Status) -> Iterator[str]:
     for version in status.unverifiable:
         missing = ", ".join(version.files)
         yield f"{version.name}@{version.version} cannot be verified here, without {missing}"
-    for word, meaning in _COUNTED.items():
+    for word, meaning in COUNTED_APART.items():
         if number := status.counts[word]:
             yield f"{count(number, 'result')} {meaning}"
     yield from render_audit(status.conflicts, status.quarantined)

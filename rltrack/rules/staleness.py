@@ -10,6 +10,15 @@ State = Literal["current", "retired", "elsewhere", "unverifiable", "stale", "ret
 # A result that rests on several versions takes the last of their states in this order.
 WORSENING: tuple[State, ...] = ("retired", "elsewhere", "unverifiable", "stale", "retracted")
 
+# The results that a status counts and does not list, and what it says of them.
+COUNTED_APART = {
+    "elsewhere": "on versions that only another branch or clone has",
+    "unverifiable": "on inputs that are missing here",
+    "retired": "on retired versions, kept as history",
+    "replaced": "replaced by a refresh, and never ranked",
+    "retracted": "retracted, or resting on a retracted record",
+}
+
 
 def version_state(
     *,

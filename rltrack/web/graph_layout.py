@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from itertools import groupby
-from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -22,36 +22,45 @@ class Drawing(NamedTuple):
 
 
 def lay_out(graph: Graph) -> Drawing:
-    """Layers run left to right, and a node sits level with its inputs where there is room."""
-    nodes, inputs = graph.nodes, {place: list[int]() for place in range(len(graph.nodes))}
+    """Layers run left to right, and a node sits level with its first input where there is room."""
+    nodes = graph.nodes
+    inputs, outputs = ([list[int]() for _ in nodes] for _ in range(2))
     for source, target in graph.edges:
         inputs[target].append(source)
-    rows: dict[int, float] = {}
+        outputs[source].append(target)
+    columns = [node.layer for node in nodes]
+    for place, node in enumerate(nodes):
+        if node.kind == "benchmark" and outputs[place]:  # Next to its scores, to spare long lines.
+            columns[place] = min(nodes[score].layer for score in outputs[place]) - 1
+    rows: dict[int, int] = {}
 
-    def level(place: int) -> float:
-        before = [p for p in inputs[place] if nodes[p].layer == nodes[place].layer - 1]
-        return fmean(rows[p] for p in before) if before else 0
+    def level(place: int) -> int:
+        before = [p for p in inputs[place] if p in rows and nodes[p].kind != "benchmark"]
+        return min((rows[p] for p in before if columns[p] == columns[place] - 1), default=0)
 
     def order(place: int) -> tuple[object, ...]:
         node = nodes[place]
-        return level(place), node.kind != "env", node.kind, node.label
+        is_aside = node.kind == "benchmark" or not (inputs[place] or outputs[place])
+        return is_aside, level(place), node.kind != "env", not outputs[place], node.label
 
-    layers = [list(places) for _, places in groupby(inputs, lambda place: nodes[place].layer)]
-    for layer in layers:
-        free = 0.0
-        for place in sorted(layer, key=order):
-            # Roots are placed again below; until then, their rows only give the order.
-            rows[place] = max(free, level(place) if nodes[place].layer > 1 else 0)
+    def stack(places: Iterable[int], wanted: Callable[[int], int]) -> None:
+        free = 0
+        for place in places:
+            rows[place] = max(free, wanted(place))
             free = rows[place] + 1
-    free = 0.0
-    for root in sorted(layers[0] if layers else (), key=rows.__getitem__):
-        children = [rows[b] for a, b in graph.edges if a == root and nodes[b].layer == 1]
-        rows[root] = max(free, fmean(children) if children else max(rows.values()) + 1)
-        free = rows[root] + 1
-    top = min(rows.values(), default=0)
+
+    def first_output(place: int) -> int:
+        return min((rows[p] for p in outputs[place] if columns[p] == 1), default=0)
+
+    by_column = groupby(sorted(range(len(nodes)), key=columns.__getitem__), columns.__getitem__)
+    layers = [list(places) for _, places in by_column]
+    for column, layer in enumerate(layers):
+        stack(sorted(layer, key=order), level)
+        if column == 1:  # Roots have no inputs, so they follow their outputs.
+            stack(sorted(layers[0], key=rows.__getitem__), first_output)
     corners = {
-        place: (_MARGIN + nodes[place].layer * _COLUMN, _MARGIN + round((row - top) * _ROW))
-        for place, row in sorted(rows.items(), key=lambda item: (nodes[item[0]].layer, item[1]))
+        place: (_MARGIN + columns[place] * _COLUMN, _MARGIN + rows[place] * _ROW)
+        for place in sorted(rows, key=lambda place: (columns[place], rows[place]))
     }
     return Drawing(
         corners,

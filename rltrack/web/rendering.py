@@ -128,6 +128,7 @@ def _templates() -> jinja2.Environment:
         "exact": _exact,
         "strict": as_json,
         "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+        "person": lambda author: author.partition(" <")[0] or author,
         "minute": lambda time: f"{time[:16].replace('T', ' ')}" if time else "–",
     }
     return templates

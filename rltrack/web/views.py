@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from rltrack.records.record import kind_of, short
 from rltrack.records.refusals import Refusal
+from rltrack.rules.staleness import COUNTED_APART
 from rltrack.tracker.traces import MOST_RUNS
 from rltrack.web.asking import Asked
 from rltrack.web.graph_layout import lay_out
@@ -34,7 +35,7 @@ def status(asked: Asked) -> Context:
         with contextlib.suppress(Refusal):  # With its spec deleted, there is nothing to compare.
             diffs[changed.id] = tracker.diff_versions(changed.id)
     versions = [*tracker.environments(), *tracker.benchmarks()]
-    return {"status": found, "diffs": diffs, "versions": versions}
+    return {"status": found, "diffs": diffs, "versions": versions, "counted_apart": COUNTED_APART}
 
 
 def curves(asked: Asked) -> Context:

@@ -55,7 +55,7 @@ async function drawSmallChart(target) {
     line: { color: colourOf(series.length > 1 ? place : 2), width: 2 },
   }));
   const layout = chartLayout(
-    { title: { text: title }, fixedrange: true, showgrid: false, ...(isNamed && ticks) },
+    { title: { text: title, standoff: 4 }, fixedrange: true, showgrid: false, ...(isNamed && ticks) },
     { fixedrange: true },
     { showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" } },
   );

@@ -99,7 +99,8 @@ function linesOf({ name, members }, color, reach) {
 
 function legendEntry({ name, members }, colour) {
   const total = (key) => members.reduce((sum, each) => sum + each[key], 0);
-  const notes = [`${total("points").toLocaleString("en")} points`];
+  const points = total("points");
+  const notes = [`${points.toLocaleString("en")} ${points === 1 ? "point" : "points"}`];
   if (members.length > 1) notes.unshift(`mean and range of ${members.length} seeds`);
   if (total("non_finite")) notes.push(`${total("non_finite").toLocaleString("en")} not finite`);
   const states = new Set(members.map((each) => each.run.state));

@@ -32,5 +32,7 @@ function mountGraph(svg) {
     event.preventDefault();
     toggle(event.key === "Escape" ? undefined : event.target);
   };
-  light(nodes.find((node) => node.id === here().parameters.get("lit")));
+  const linked = nodes.find((node) => node.id === here().parameters.get("lit"));
+  light(linked);
+  if (main.ariaBusy === "true") linked?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }

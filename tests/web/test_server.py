@@ -1,0 +1,99 @@
+import http.client
+import json
+import signal
+import socket
+import subprocess
+from contextlib import closing
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+from project import GRID, RLTRACK, Project
+from seeds import add_run
+from showcase import served
+
+from rltrack.records.record import short
+
+ROUTES = ["/", "/views/status", "/traces", "/revision", "/plotly.js"]
+
+
+def ask(url, path, method="GET", host=None, **parameters):
+    address = urlsplit(url)
+    query = urlencode({"token": address.query.removeprefix("token=")} | parameters)
+    with closing(http.client.HTTPConnection(address.netloc)) as connection:
+        connection.request(method, f"{path}?{query}", headers={"Host": host or address.netloc})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+@pytest.fixture
+def url(project):
+    with served(project) as server:
+        yield server.url
+
+
+def test_it_answers_only_reads_with_its_token_and_under_a_loopback_name(url):
+    for route in ROUTES:
+        assert ask(url, route)[0] == ask(url, route, host="localhost:9")[0] == 200
+        assert [ask(url, route, token=token)[0] for token in ("", "wrong", "é")] == [403] * 3
+        assert ask(url, route, host="rebound.invalid")[0] == 400
+        assert ask(url, route, "POST")[0] == 405
+
+
+def test_it_serves_nothing_else_from_disk(project, url):
+    project.train("a")
+    for path in ("/rewards.py", "/../rewards.py", "/views/..%2Frewards.py", "/static/page.js"):
+        assert ask(url, path)[0] == 404
+    assert "no view" in ask(url, "/views/parts")[1]
+    assert "invalid_link" in ask(url, "/views/record", id="a.pt")[1]
+    assert "not a record's id" in json.loads(ask(url, "/traces", run="a.pt")[1])["error"]
+
+
+def test_a_bad_link_or_filter_is_explained_in_the_page(url):
+    assert "invalid_field" in ask(url, "/views/runs", where="colour=red")[1]
+    assert "invalid_link" in ask(url, "/views/runs", offset="nan")[1]
+    assert "not_found" in ask(url, "/views/record", id=f"run-{0:012}")[1]
+
+
+def test_the_run_table_has_pages_and_finds_a_bare_name(project, url):
+    with project.tracker.batch():
+        for number in range(101):
+            project.tracker.create_run(f"try {number}", env="grid")
+    first, second = (ask(url, "/views/runs", offset=offset)[1] for offset in (0, 100))
+    assert (first.count("Choose try"), second.count("Choose try")) == (100, 1)
+    assert "offset=100" in first and "Next" not in second
+    assert ask(url, "/views/runs", where="y 10")[1].count("Choose try") == 2
+
+
+def test_each_environment_is_ranked_apart(project, url):
+    project.write("envs/cliff.json", GRID | {"name": "cliff"})
+    project.train("a", 0.9)
+    project.train("b", 0.5, env="envs/cliff.json")
+    assert ask(url, "/views/leaderboards")[1].count('class="rank">1<') == 2
+
+
+def test_control_characters_are_spelled_out(project, url):
+    run = add_run(project.tracker, "a\u202eb", [1])
+    assert r"a\u202eb" in ask(url, "/views/record", id=short(run))[1]
+
+
+def test_a_taken_port_and_a_missing_store_are_refused(project, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        error = project.error("ui", "--port", taken.getsockname()[1], status=2)
+    assert error["code"] == "port_unavailable"
+    Project(tmp_path).git("init", "-q")
+    assert Project(tmp_path).error("ui", "--port", 0, status=2)["code"] == "not_initialized"
+
+
+@pytest.mark.heavy
+def test_the_command_prints_its_address_writes_nothing_and_stops_on_ctrl_c(project):
+    before, pipes = project.tip(), dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    command = [RLTRACK, "ui", "--port", "0", "--json"]
+    with subprocess.Popen(command, cwd=project.root, **pipes) as process:
+        try:
+            url = json.loads(process.stdout.readline())["data"]["url"]
+            assert url.startswith("http://127.0.0.1:")
+            assert "Nothing is stale" in ask(url, "/views/status")[1]
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.communicate(), process.returncode) == ((b"", b""), 0)
+    assert project.tip() == before
