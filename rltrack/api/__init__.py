@@ -45,10 +45,12 @@ def open(path: str | os.PathLike[str] | None = None) -> Tracker:
     return tracker
 
 
-def init(path: str | os.PathLike[str] | None = None, *, empty: bool = False) -> Tracker:
+def init(
+    path: str | os.PathLike[str] | None = None, *, empty: bool = False, hooks: bool = True
+) -> Tracker:
     """As `rltrack init`, and then `open`."""
     tracker = Tracker(path)
-    tracker.init(empty=empty)
+    tracker.init(empty=empty, hooks=hooks)
     return tracker
 
 

@@ -56,7 +56,8 @@ def command(
             if wants_json():
                 from rltrack.tracker.results import as_json
 
-                data = as_json(result) | ({"dry_run": True} if dry_run else {})
+                is_trial = dry_run or arguments.get("only_check")  # That of `launch_options`.
+                data = as_json(result) | ({"dry_run": True} if is_trial else {})
                 click.echo(json.dumps({"ok": True, "data": data}, allow_nan=False))
             else:
                 emit(["Dry run: nothing was written. It would have said:"] if dry_run else [])

@@ -10,7 +10,7 @@ from rltrack.records.edges import Edge
 from rltrack.records.record import Record, short
 from rltrack.records.refusals import NotFound, Refusal
 from rltrack.tracker.references import Reference, resolve
-from rltrack.tracker.results import Written
+from rltrack.tracker.results import HasRows, Written
 from rltrack.tracker.signing import add_signature
 from rltrack.tracker.ssh_keygen import fingerprint, read_public_key
 from rltrack.tracker.trust import CORRECTIONS, WIDENING, Trust, widens
@@ -36,7 +36,7 @@ class ApproverChanged(Written):
 
 
 @dataclass
-class ApproverList:
+class ApproverList(HasRows[ApproverRow]):
     rows: list[ApproverRow]
     pinned: str | None  # The root that this clone trusts.
     roots: list[ApproverRow]

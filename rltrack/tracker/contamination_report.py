@@ -73,7 +73,9 @@ def _all_training(view: View) -> list[str]:
     retracted = all_retracted(view.facts)
     runs = [run for run in view.facts.of_kind("run") if run.id not in retracted]
     passed_over = retracted | _environments(view, [run.id for run in runs])
-    unused = [env.id for env in view.facts.of_kind("env") if env.id not in passed_over]
+    # Gates judge changes to a repository, which no benchmark's tasks can be compared with.
+    for_training = (env for env in view.facts.of_kind("env") if "gates" not in env.body["spec"])
+    unused = [env.id for env in for_training if env.id not in passed_over]
     return [*(run.id for run in runs), *unused]
 
 

@@ -16,7 +16,7 @@ from rltrack.tracker.ancestry import exposure_text
 from rltrack.tracker.contamination import Finding, Verdict, exposure_verdicts
 from rltrack.tracker.labels import label_of, labels
 from rltrack.tracker.references import Reference, resolve
-from rltrack.tracker.results import as_json
+from rltrack.tracker.results import HasRows, as_json
 from rltrack.tracker.retractions import all_retracted
 from rltrack.tracker.scores import results_on
 from rltrack.tracker.standing import Standing
@@ -48,7 +48,7 @@ class Entry:
 
 
 @dataclass
-class Leaderboard:
+class Leaderboard(HasRows[Entry]):
     benchmark: str
     direction: str
     held_out: bool

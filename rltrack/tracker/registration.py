@@ -126,10 +126,15 @@ def _current(view: View, kind: str, reference: str) -> str:
     latest = max(found, key=lambda v: [declared.time for declared in checkout.declarations(v)][-1:])
     changed = ", ".join(pin.what for pin in checkout.drift(latest))
     name = view.facts.get(latest).body["name"]
-    if reference.strip() == name or reference.strip().startswith(f"{name}@"):
+    wanted = reference.strip()
+    for given in view.facts.names(found).values():  # Those given by `rename`.
+        if wanted == given or wanted.startswith(f"{given}@"):
+            wanted = name + wanted.removeprefix(given)
+            break
+    if wanted == name or wanted.startswith(f"{name}@"):
         pinned = checkouts_version(view, [latest, *found])
         spec = pinned.body.spec if pinned else None
-        if pinned and spec and reference.strip() in (spec.name, f"{spec.name}@{spec.version}"):
+        if pinned and spec and wanted in (spec.name, f"{spec.name}@{spec.version}"):
             registered = register(view, pinned)
             notify(f"{name} changed ({changed}), so it is now {short(registered.id)}")
             return registered.id

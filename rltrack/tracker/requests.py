@@ -12,10 +12,17 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.tracker.checkpoints import Weights, save, use_checkpoint
+from rltrack.tracker.labels import label_of
 from rltrack.tracker.receipts import Machine, receipt_of, this_machine
 from rltrack.tracker.registration import pin_or_name, use_version
 from rltrack.tracker.run_inputs import spec_of
-from rltrack.tracker.run_settings import SETTINGS, opening_of, settings_of
+from rltrack.tracker.run_settings import (
+    SETTINGS,
+    environments_of,
+    input_of,
+    opening_of,
+    settings_of,
+)
 from rltrack.tracker.run_state import run_state
 from rltrack.tracker.sealing import remove_spool
 from rltrack.tracker.tickets import posted
@@ -44,6 +51,9 @@ def _add_addendum(view: View, run: str, attempt: int, said: dict[str, Any]) -> N
 
     record, known = view.facts.get(run), settings_of(view.facts, run)
     inputs, env = _inputs(view, said), str(record.source("trained_on", "env"))
+    if "base" in inputs and record.source("policy") == record.source("base"):
+        inputs.setdefault("policy", inputs["base"])  # Unless the command line named one apart.
+    _report_other_inputs(view, run, attempt, inputs)
     if "machine" in said and "receipt" not in said:
         used = (view.facts.get(each) for each in (env, inputs.get("trained_on", env)))
         packages = [name for each in used for name in each.body["packages"]]
@@ -63,14 +73,27 @@ def _add_addendum(view: View, run: str, attempt: int, said: dict[str, Any]) -> N
         view.add_once(Addendum.checked({"attempt": attempt, **news}), [about(run), *edges])
 
 
+def _report_other_inputs(view: View, run: str, attempt: int, inputs: dict[str, str]) -> None:
+    """The training has happened, so it is too late to refuse. Verdicts count both."""
+    facts = view.facts
+    for role in ("base", "policy") if attempt == 1 else ():
+        ours, theirs = inputs.get(role), input_of(facts, run, role)
+        if ours and theirs and ours != theirs:
+            notify(
+                f"the script gives the {role} {label_of(facts, ours)}, in place of"
+                f" {label_of(facts, theirs)}"
+            )
+    env = inputs.get("trained_on") if attempt > 1 else None
+    if env and set(view.checkout.equated(env)).isdisjoint(environments_of(facts, run)):
+        notify(f"the script resumes on {label_of(facts, env)}, so the curve mixes environments")
+
+
 def _inputs(view: View, said: dict[str, Any]) -> dict[str, str]:
     """By edge type. One that cannot be used costs the script none of its other settings."""
     inputs: dict[str, str] = {}
     for role, weights in said.get("weights", {}).items():
         with _reported(view, f"{role} weights"):
             inputs[role] = use_checkpoint(view, Weights(*weights))
-    if "base" in inputs:
-        inputs.setdefault("policy", inputs["base"])
     with _reported(view, "environment"):
         if "captured" in said:
             from rltrack.tracker.simulators.capture import Captured

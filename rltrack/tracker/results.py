@@ -22,12 +22,10 @@ class Written:
     created: bool
 
 
-@dataclass
-class Listing(Generic[Row]):
-    """Iterates over its rows. `next` is the offset of the next page, if there is one."""
+class HasRows(Generic[Row]):
+    """For a result with `rows`: it iterates over them."""
 
     rows: list[Row]
-    next: int | None = None
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
@@ -43,6 +41,14 @@ class Listing(Generic[Row]):
         from rltrack.tracker.frames import rows_frame
 
         return rows_frame(self.rows)
+
+
+@dataclass
+class Listing(HasRows[Row]):
+    """`next` is the offset of the next page, if there is one."""
+
+    rows: list[Row]
+    next: int | None = None
 
 
 class Fields(dict[str, Any]):

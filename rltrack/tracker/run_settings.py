@@ -41,8 +41,9 @@ def environments_of(facts: Facts, run: str) -> list[str]:
 
 
 def input_of(facts: Facts, run: str, role: str) -> str | None:
-    """Its `base` or `policy` weights, as given at its start or else by its script."""
-    events = [facts.get(run), *in_force(facts, run, "addendum")]
+    """Its `base` or `policy` weights at its start: by its script's word, or else as given."""
+    said = [each for each in in_force(facts, run, "addendum") if each.body["attempt"] == 1]
+    events = [*sorted(said, key=lambda each: each.time, reverse=True), facts.get(run)]
     return next(filter(None, (event.source(role) for event in events)), None)
 
 

@@ -6,7 +6,7 @@ import sys
 import venv
 
 import pytest
-from project import GRID, RLTRACK, refused
+from project import GRID, RLTRACK, refused, sha
 
 from rltrack.tracker.run_settings import settings_of
 
@@ -110,6 +110,7 @@ def test_a_dry_run_starts_and_writes_nothing(project):
     assert "Dry run" in project.text(
         "run", "exec", "--env", "grid", "--dry-run", "--", "touch", "x"
     )
+    assert project.data("run", "exec", "--env", "grid", "--dry-run", "--", "touch", "x")["dry_run"]
     assert (project.tip(), (project.root / "x").exists(), spools(project)) == (before, False, [])
 
 
@@ -282,3 +283,36 @@ def test_a_run_whose_reward_has_changed_is_not_resumed(project):
     with refused("environment_was_mutated"):
         project.tracker.exec_run(["touch", "ran"], resume="a")
     assert not (project.root / "ran").exists()
+
+
+def collect(project, said, **given):
+    """A run of `given` weights whose script names the `said` ones, after a root with sha(1)."""
+    project.tracker.register_generation("g0", checkpoint=sha(1))
+    script = f"import rltrack\nwith rltrack.start_run(**{said!r}) as run: run.log({{'x': 1}})"
+    project.tracker.exec_run([*PYTHON, script], "a", env="grid", **given)
+
+
+@pytest.mark.heavy
+def test_the_weights_that_a_script_names_replace_the_command_lines(project, caplog):
+    collect(project, {"base": sha(2)}, base=sha(1))
+    assert "the script gives the policy" in caplog.text
+    with refused("run_policy_mismatch"):
+        project.tracker.register_generation(
+            "g1", checkpoint=sha(3), parent="g0", collection_runs=["a"]
+        )
+
+
+@pytest.mark.heavy
+def test_a_scripts_base_does_not_replace_a_policy_that_was_named_apart(project):
+    collect(project, {"base": sha(2)}, policy=sha(1))
+    assert project.tracker.register_generation(
+        "g1", checkpoint=sha(3), parent="g0", collection_runs=["a"]
+    ).created
+
+
+@pytest.mark.heavy
+def test_a_script_that_resumes_on_another_environment_is_reported(project, caplog):
+    project.write("envs/other.json", GRID | {"name": "other"})
+    shell(project, LOG)
+    project.tracker.exec_run([*PYTHON, JOIN], resume="a")
+    assert "resumes on other@1, so the curve mixes environments" in caplog.text

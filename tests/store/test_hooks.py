@@ -7,6 +7,7 @@ import pytest
 from project import Project, refused
 from team import NOTES, Team, run_git
 
+import rltrack
 from rltrack.store import hooks
 
 PYTHON_HOOK = f"""#!{sys.executable}
@@ -190,3 +191,11 @@ def test_lines_added_to_our_hook_are_never_lost(project):
     with refused("hook_edited"):
         project.tracker.uninstall_hooks()
     assert hook.read_text().endswith("echo mine\n")
+
+
+def test_the_python_init_can_leave_the_hooks_out(tmp_path):
+    Project(tmp_path).git("init", "-q")
+    rltrack.init(tmp_path, hooks=False)
+    assert not (tmp_path / ".git/hooks/pre-push").exists()
+    rltrack.open(tmp_path).install_hooks()
+    assert (tmp_path / ".git/hooks/pre-push").exists()

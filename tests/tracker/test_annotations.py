@@ -140,3 +140,15 @@ def test_show_says_that_a_renamed_generation_is_still_void(project):
         project.text(*step.split())
 
     assert project.text("show", "fresh").startswith("generation fresh  void\n")
+
+
+@pytest.mark.parametrize("reference", ["maze", "maze@1"])
+def test_a_renamed_environment_whose_files_changed_gets_a_new_version(project, reference):
+    old = project.tracker.rename("grid", "maze").subject
+    project.write("rewards.py", "changed = True")
+
+    used = project.tracker.create_run("ppo", env=reference).env
+
+    assert used == project.tracker.environment("grid").id != old
+    with refused("environment_was_mutated"):
+        project.tracker.create_run("by-id", env=old)

@@ -233,3 +233,18 @@ def test_an_unreadable_note_that_could_be_a_leak_refuses_the_verdict(project, da
 
     assert status == 4
     assert "provenance_unreadable" in stderr
+
+
+def test_gates_that_nothing_trained_on_do_not_blur_the_verdict_on_all_training(project):
+    for name, question in (("train", "What is 2 + 2?"), ("test", "Name a prime.")):
+        project.write(f"{name}.jsonl", {"question": question})
+    train, test = ({"file": f"{name}.jsonl", "field": "question"} for name in ("train", "test"))
+    project.tracker.retract("grid", reason="unused")
+    project.train("ppo", env=environment(project, "sums", train))
+    project.tracker.register_benchmark(HOLDOUT | {"name": "exam", "task_suite": test})
+    gates = {"name": "ci", "version": "1", "gates": [{"name": "tests", "command": "true"}]}
+    project.tracker.register_gate_environment(gates)
+
+    assert verdict(project, None, "exam") == "clean"
+    project.train("agent", env="ci")
+    assert verdict(project, None, "exam") == "not_checked"

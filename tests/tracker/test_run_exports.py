@@ -89,3 +89,9 @@ def test_listings_and_series_become_data_frames_without_rounding(resumed):
     assert repr(points[points.metric == "odd"].value.tolist()) == repr(ODD)
     assert points[points.metric == "return"]["tags.worker"].tolist() == ["0"]
     assert resumed.tracker.runs(where="seed=5").to_pandas().empty
+
+
+def test_a_leaderboard_is_a_listing_too(project):
+    project.train("ppo", score=0.9)
+    board = project.tracker.leaderboard("holdout")
+    assert board.to_pandas()["score"].tolist() == [row.score for row in board] == [0.9]
