@@ -41,6 +41,7 @@ class Launch:
     watch: list[str]
     step_column: str | None
     output_to_stderr: bool
+    kills_leftovers: bool = False  # What the command leaves running in the background.
 
 
 def take_launch(

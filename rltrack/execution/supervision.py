@@ -68,6 +68,7 @@ def supervise(
                 relay,
                 timeout=launch.timeout,
                 grace=launch.grace,
+                kills_leftovers=launch.kills_leftovers,
                 stdout=2 if stdout is None and launch.output_to_stderr else stdout,
             )
         for key, points in lines.read(is_last=True):

@@ -101,6 +101,9 @@ class Planner:
         made_by = makers(self._view, result.id) if result.kind == "checkpoint" else []
         if made_by and all(kind_of(i) == "run" for i in made_by):
             return  # It goes with its run.
+        is_arm = any(kind_of(each) == "sweep" and each in self.steps for each in needs)
+        if is_arm and run_state(self._facts, result.id).status != "finished":
+            return  # It is planned anew with its sweep.
         reason = self._why_manual(result)
         if reason is None and held_up and result.kind != "sweep":
             reason = f"it rests on {self._names[min(held_up)]}, which is manual"
@@ -128,7 +131,7 @@ class Planner:
         if result.kind == "run":
             state = run_state(self._facts, result.id)
             if state.status != "finished":
-                return f"it is {state.status}, so there is nothing to make again"
+                return f"it did not finish ({state.status})"
             holder = opening_of(self._facts, state)
             if holder is not result and holder.kind == "resume" and holder.body["from_step"] != 0:
                 return "it was resumed, so no one command made it"

@@ -54,6 +54,11 @@ class Replacements:
             if heir := self._heir(family):
                 stale = (i for i in family if i != heir and marked.get(i) == "stale")
                 self.successors |= dict.fromkeys(stale, heir)
+        for sweep in [each for each in self.successors if kind_of(each) == "sweep"]:
+            # An arm that never finished has no result to make again, and is planned anew.
+            for run in (arm.subject for arm in view.facts.holding_edges_from(sweep, "arm")):
+                if marked.get(run) == "stale" and not self._is_complete(run):
+                    self.successors.setdefault(run, self.successors[sweep])
 
     def family(self, result: str) -> set[str]:
         return self._families.get(result, {result})

@@ -16,7 +16,8 @@ TWO = {"lr": [0.1, 0.2]}
 
 
 @pytest.fixture(autouse=True)
-def _no_cluster_of_the_developers(monkeypatch):
+def _no_cluster_of_the_developers(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
 
 
@@ -70,6 +71,23 @@ def test_no_path_of_a_job_leads_out_of_its_folder(tmp_path):
 def test_the_time_limit_ends_a_job(tmp_path):
     _, result = run_job(tmp_path, "import time; time.sleep(300)", timeout=0.2)
     assert (result.status, result.timed_out) == ("failed", True)
+
+
+def test_a_job_leaves_nothing_running_in_the_background(tmp_path):
+    submitted, _ = run_job(tmp_path, "import subprocess as s; print(s.Popen(['sleep', '300']).pid)")
+    until(lambda: is_gone(int(Path(submitted.log).read_text())))
+
+
+def test_a_process_may_start_ray_twice_and_jobs_keep_their_home(project):
+    script = project.python(
+        "from rltrack.execution.executors import make_executor\n"
+        "from rltrack.execution.executors.job import Job\n"
+        "for _ in range(2):\n"
+        "    with make_executor('ray', 'jobs') as executor:\n"
+        "        job = executor.submit(Job('job', ['printenv', 'HOME']))\n"
+        "        print(job.wait().status, open(job.log).read(), end='')\n"
+    )
+    assert script.communicate()[0] == f"finished {os.environ['HOME']}\n" * 2
 
 
 def test_jobs_in_flight_get_different_gpus(tmp_path, monkeypatch):

@@ -219,6 +219,15 @@ def test_a_sweep_moves_to_the_new_version_even_if_interrupted(project):
     assert (new.winner, new.value) == (new.rows[1].id, 6)
 
 
+def test_an_arm_that_failed_is_only_planned_again(project):
+    plan(project, search_space={"lr": [-1]})
+    project.tracker.run_sweep("lr")
+    edit_reward(project, 2.0)
+    done = project.tracker.refresh(execute=True)
+    assert ([row.kind for row in done.rows], done.manual, stale(project)) == (["sweep"], [], [])
+    assert project.tracker.sweep_status("lr-2").counts == {"planned": 1}
+
+
 def test_a_groups_statistics_leave_out_what_was_replaced(project):
     project.write("fit.py", TRAIN)
     for seed in (0, 1):

@@ -113,7 +113,7 @@ def test_nothing_wins_without_a_measure(project, rule):
 
 def test_one_lucky_seed_does_not_win(project):
     plan(project, search_space={"lr": [1, 2]}, seeds=[7, 8])
-    runs = finish_all(project, [10, 0, 6, 7])
+    runs = finish_all(project, [20, -10, 6, 7])
     status = project.tracker.sweep_status("lr")
     assert (status.winner, status.value) == (runs[3], 6.5)
     project.tracker.retract(runs[1], reason="it did badly")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import shutil
@@ -10,6 +11,7 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, Self
 
 from rltrack.execution.executors.interface import Executor, Probe, lacks_devices
@@ -45,34 +47,24 @@ class RayExecutor(Executor):
         self._restored: dict[str, str] = {}
 
     def __enter__(self) -> Self:
-        with contextlib.ExitStack() as starting:
-            if self._address == "local":
-                starting.enter_context(_with_variables(_PRIVATE))
+        is_private = self._address == "local"
+        with _with_variables(_PRIVATE if is_private else {}):
             import ray
 
             if ray.is_initialized():
                 return self
-            options: dict[str, Any] = {"log_to_driver": False, "logging_level": "error"}
-            if self._address == "local":
-                self._restored = {"HOME": os.path.expanduser("~")}
-                home = self._resources.enter_context(tempfile.TemporaryDirectory())
-                # Without this file Ray asks the clouds' metadata servers where it is running,
-                # even with usage statistics off.
-                with open(os.path.join(home, "ray_bootstrap_config.yaml"), "w") as file:
-                    file.write("{}")
-                variables = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
-                starting.enter_context(_with_variables(variables))
-                options["include_dashboard"] = False
+            self._restored = {"HOME": os.path.expanduser("~")} if is_private else {}
+            options: dict[str, Any] = {"include_dashboard": False} if is_private else {}
             try:
-                ray.init(self._address, **options)
-            except (OSError, ValueError, RuntimeError) as error:
-                self._resources.close()
+                with _with_variables(_stand_in_home() if is_private else {}):
+                    ray.init(self._address, log_to_driver=False, logging_level="error", **options)
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise TryAgain(
                     "executor_unavailable",
                     f"cannot use Ray at {self._address}: {error}",
                     "Check the address and `ray status`, or use --executor local.",
                 ) from None
-            self._resources.callback(ray.shutdown)
+        self._resources.callback(ray.shutdown)
         return self
 
     def capacity(self, job: Job) -> int:
@@ -117,6 +109,18 @@ class RayExecutor(Executor):
         self._tasks = {each: t for each, t in self._tasks.items() if each.is_alive()}
         self._tasks[receiver] = task
         return lambda: None if receiver.is_alive() else causes[-1]
+
+
+@cache  # A process reads Ray's token once, so each of its clusters must find the same one there.
+def _stand_in_home() -> dict[str, str]:
+    """Ray asks the clouds' metadata servers where it runs, even with usage statistics off, unless
+    its home folder holds a cluster's configuration. Jobs get the real home back.
+    """
+    home = tempfile.mkdtemp(prefix="rltrack-ray-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    with open(os.path.join(home, "ray_bootstrap_config.yaml"), "w") as file:
+        file.write("{}")
+    return {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
 
 
 def _task(chunks: list[Any], variables: dict[str, str]) -> Iterator[tuple[str, bytes]]:

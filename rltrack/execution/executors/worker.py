@@ -83,7 +83,16 @@ def _run(job: Job, home: str, relay: Relay) -> Result:
     folder, variables = os.path.join(root, job.folder), _variables(job, root)
     watch = [os.path.join(folder, path) for path in job.watch]
     launch = Launch(
-        job.arguments, folder, variables, {}, job.timeout, job.grace, watch, job.step_column, False
+        job.arguments,
+        folder,
+        variables,
+        {},
+        job.timeout,
+        job.grace,
+        watch,
+        job.step_column,
+        output_to_stderr=False,
+        kills_leftovers=True,
     )
     told: dict[str, object] = {"RLTRACK_SEED": job.seed}
     told["RLTRACK_CHECKPOINT"] = job.checkpoint and os.path.join(root, job.checkpoint)
