@@ -68,8 +68,8 @@ def _train(project, name, seed, score, env, config, group=None, mark=""):
 
 
 @contextmanager
-def served(project):
-    server = Server(project.tracker, port=0)
+def served(project, port=0):
+    server = Server(project.tracker, port)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:

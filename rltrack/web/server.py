@@ -16,7 +16,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from rltrack.records.refusals import BadInput, Refusal
@@ -82,7 +82,7 @@ def _application(tracker: Tracker, token: str) -> Starlette:
 
     def plotly(request: Request) -> Response:
         kept = {"Cache-Control": "private, max-age=86400"}
-        return FileResponse(plotly_file(), media_type="text/javascript", headers=kept)
+        return Response(plotly_file().read_bytes(), media_type="text/javascript", headers=kept)
 
     def traces(request: Request) -> Response:
         return _reply(lambda: _traces(asked(request)))

@@ -47,12 +47,16 @@ def measure(project, browser, url):
     for view in ("runs", "runs?where=config.lr>500&sort=-metrics.return.max", "graph"):
         timed(browser, view, f"{url}#/{view}").close()
     link = f"{url}#/curves?run={short(project.tracker.run('long').id)}"
-    with timed(browser, f"a curve of {POINTS:,} points, with loading Plotly", link) as page:
+    with timed(browser, f"a curve of {POINTS:,} points, with starting Plotly", link) as page:
+        sketched = page.evaluate("performance.getEntriesByName('sketched')[0].startTime")
+        print(f"  its line, without axes: {sketched / 1000:.2f} s")
         assert SPIKE in page.locator(".chart").evaluate("chart => chart.data[0].x")
+        page.evaluate("location.hash = '#/status'")
+        page.wait_for_selector(".verdict")
         began = time.perf_counter()
-        page.evaluate("document.getElementById('in').click()")
-        page.wait_for_function("() => document.getElementById('curves').ariaBusy === 'false'")
-        print(f"zooming it: {time.perf_counter() - began:.2f} s")
+        page.goto(link)
+        page.wait_for_selector("#curves[aria-busy=false]")
+        print(f"  again, once Plotly has started: {time.perf_counter() - began:.2f} s")
     project.write("rewards.py", "changed = True\n")
     timed(browser, "status, with every run stale", url).close()
 

@@ -71,6 +71,20 @@ def test_each_environment_is_ranked_apart(project, url):
     assert ask(url, "/views/leaderboards")[1].count('class="rank">1<') == 2
 
 
+def test_a_version_whose_spec_is_gone_is_still_listed(project, url):
+    project.train("a")
+    (project.root / "envs/grid.json").unlink()
+    assert "changed: envs/grid.json" in ask(url, "/views/status")[1]
+
+
+def test_it_moves_to_a_free_port_if_the_usual_one_is_taken(project, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr("rltrack.web.server._USUAL_PORT", taken.getsockname()[1])
+        with served(project, port=None) as server:
+            assert server.port != taken.getsockname()[1]
+            assert ask(server.url, "/")[0] == 200
+
+
 def test_control_characters_are_spelled_out(project, url):
     run = add_run(project.tracker, "a\u202eb", [1])
     assert r"a\u202eb" in ask(url, "/views/record", id=short(run))[1]

@@ -87,7 +87,7 @@ function linesOf({ name, members }, color, reach) {
   const drawn = members.filter((each) => each.x.length);
   if (!drawn.length) return [];
   if (members.length === 1 && !reach) return [line(drawn[0], 1.5)];
-  const opacity = members.length > 1 ? 0.1 : 0.25;
+  const opacity = members.length > 1 ? 0.12 : 0.3;
   const raw = drawn.map((each) => line(each, 1, { opacity, name: plainly(each.run.name) }));
   const smooth = drawn.map((t) => ({ x: t.mean_x, y: smoothed(t.mean_x, t.mean_y, reach) }));
   const { x, mean, low, high } = bandOf(smooth);
@@ -95,6 +95,30 @@ function linesOf({ name, members }, color, reach) {
   const filled = { fill: "toself", fillcolor: `${color}40`, hoverinfo: "skip", hovertemplate: "" };
   const band = drawn.length > 1 ? [line(outline, 0, { ...filled, zorder: 1 })] : [];
   return [...raw, ...band, line({ x, y: mean }, 2.25, { zorder: 2 })];
+}
+
+// Plotly takes most of a second to start, so the first curves are shown without it meanwhile.
+function sketch(chart, bundles) {
+  const traces = bundles.flatMap((bundle) => bundle.members);
+  const [left, right] = extentOf(traces);
+  const low = Math.min(...traces.map((trace) => Math.min(...trace.y)));
+  const high = Math.max(...traces.map((trace) => Math.max(...trace.y)));
+  const [width, height] = [chart.clientWidth, chart.clientHeight];
+  const canvas = element("canvas", { width, height });
+  const pen = canvas.getContext("2d");
+  bundles.forEach(({ members }, place) => {
+    pen.strokeStyle = `${colourOf(place)}70`;
+    for (const { x, y } of members) {
+      pen.beginPath();
+      x.forEach((at, point) => {
+        const [across, up] = [(at - left) / (right - left), (y[point] - low) / (high - low)];
+        pen.lineTo(60 + across * (width - 80), height - 70 - up * (height - 102));
+      });
+      pen.stroke();
+    }
+  });
+  chart.replaceChildren(canvas);
+  performance.mark("sketched");
 }
 
 function legendEntry({ name, members }, colour) {
@@ -150,6 +174,7 @@ function mountCurves(form) {
       { showlegend: false },
     );
     const isFirst = !chart.on;
+    if (isFirst) chart.replaceChildren();
     await Plotly.react(chart, lines, layout, { ...CHART_OPTIONS, doubleClick: "autosize" });
     if (isFirst) chart.on("plotly_relayout", onDrag);
   }
@@ -160,8 +185,9 @@ function mountCurves(form) {
     form.ariaBusy = true;
     const ids = wanted.runs.map((run) => run.id);
     try {
-      const asked = source.traces(ids, wanted.metric, wanted.axis, wanted.window);
-      const [found] = await Promise.all([asked, source.plotly()]);
+      const found = await source.traces(ids, wanted.metric, wanted.axis, wanted.window);
+      if (!globalThis.Plotly) sketch(chart, bundled(found, wanted, catalogue.groups));
+      await source.plotly();
       if (ours !== turn || !form.isConnected) return;
       [traces, settings] = [found, wanted];
       await draw();

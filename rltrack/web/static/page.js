@@ -48,7 +48,6 @@ async function show({ isUpdate = false } = {}) {
     link.ariaCurrent = link.hash === `#/${view}` ? "page" : null;
     if (link.ariaCurrent && !isUpdate) link.scrollIntoView({ block: "nearest", inline: "center" });
   }
-  if (view === "curves") source.plotly().catch(() => {}); // It loads while the server works.
   const html = await source.view(view, parameters).catch(failure);
   if (ours !== latest) return;
   if (html !== shown.html || main.ariaBusy === "true") {
