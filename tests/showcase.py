@@ -30,7 +30,7 @@ def showcase(root, mark=""):
         tracker.register_environment(f"envs/{name}.json")
     sim, robot = f"sim{mark}", f"robot{mark}"
 
-    project.grant(f"q1{mark}", promotions=4)
+    project.grant(f"q1{mark}", promotions=4, gpu_hours=1.5)
     for number, scores in enumerate([(0.6, 0.62), (0.68, 0.77), (0.7, 0.91)], 1):
         options = {"parent": f"g{number - 1}", "env": sim, "approval": f"q1{mark}"}
         project.promoted(f"g{number}", *scores, **options)

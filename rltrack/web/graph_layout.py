@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +15,7 @@ _COLUMN, _ROW, _MARGIN = 272, 62, 20
 
 class Drawing(NamedTuple):
     corners: dict[int, tuple[int, int]]  # For each node's place, in reading order.
-    lines: list[str]  # An SVG path for each edge.
+    lines: dict[tuple[int, int], str]  # An SVG path for each edge that is drawn.
     width: int
     height: int
     box: tuple[int, int] = (BOX_WIDTH, BOX_HEIGHT)
@@ -64,10 +64,18 @@ def lay_out(graph: Graph) -> Drawing:
     }
     return Drawing(
         corners,
-        [_line(corners[source], corners[target]) for source, target in graph.edges],
+        {(a, b): _line(corners[a], corners[b]) for a, b in _needed_edges(graph, outputs)},
         max((x for x, _ in corners.values()), default=0) + BOX_WIDTH + _MARGIN,
         max((y for _, y in corners.values()), default=0) + BOX_HEIGHT + _MARGIN,
     )
+
+
+def _needed_edges(graph: Graph, outputs: list[list[int]]) -> Iterator[tuple[int, int]]:
+    """A run's line to a score says nothing that the way through its checkpoint does not."""
+    for source, targets in enumerate(outputs):
+        nearer = (graph.nodes[target] for target in targets)
+        implied = {p for n in nearer for p in n.invalidates if graph.nodes[p].layer > n.layer}
+        yield from ((source, target) for target in targets if target not in implied)
 
 
 def _line(source: tuple[int, int], target: tuple[int, int]) -> str:

@@ -19,6 +19,7 @@ from markupsafe import Markup
 from rltrack.records.notices import printable
 from rltrack.records.record import kind_of, short
 from rltrack.records.refusals import NotFound, Refusal
+from rltrack.tracker.reservations import UNITS
 from rltrack.tracker.results import as_json
 from rltrack.web.asking import Asked
 from rltrack.web.views import MENU, VIEWS
@@ -120,6 +121,7 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals["link"] = _link
+    templates.globals["units"] = {resource: (unit, n) for unit, (resource, n) in UNITS.items()}
     templates.tests["refusal"] = lambda value: isinstance(value, Refusal)
     templates.filters |= {
         "short": short,

@@ -26,7 +26,7 @@ EXPECTED = {
     "leaderboards": ["model-0.90.pt", "Not ranked", f"trained on sim{HOSTILE}@1"],
     "sweeps": [f"Winner: rates{HOSTILE}-arm-2"],
     "transfers": [f"target: robot{HOSTILE}@1", "+0.3591"],
-    "budgets": ["3 of 4 promotions spent", f"q1{HOSTILE}"],
+    "budgets": ["3 of 4 spent", "0 of 1.5 spent", f"q1{HOSTILE}"],
 }
 
 

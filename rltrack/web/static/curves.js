@@ -74,7 +74,7 @@ function bundled(traces, settings, groups) {
   return [...bundles.values()];
 }
 
-function linesOf({ name, members }, color, reach) {
+function linesOf({ name, members }, color, reach, opacity) {
   const line = ({ x, y }, width, others) => ({
     x,
     y,
@@ -87,7 +87,6 @@ function linesOf({ name, members }, color, reach) {
   const drawn = members.filter((each) => each.x.length);
   if (!drawn.length) return [];
   if (members.length === 1 && !reach) return [line(drawn[0], 1.5)];
-  const opacity = members.length > 1 ? 0.12 : 0.3;
   const raw = drawn.map((each) => line(each, 1, { opacity, name: plainly(each.run.name) }));
   const smooth = drawn.map((t) => ({ x: t.mean_x, y: smoothed(t.mean_x, t.mean_y, reach) }));
   const { x, mean, low, high } = bandOf(smooth);
@@ -163,7 +162,8 @@ function mountCurves(form) {
     const [start, end] = settings.window ?? extentOf(traces);
     const reach = (end - start) * WIDEST_SMOOTHING * (settings.smooth / 100) ** 2;
     const bundles = bundled(traces, settings, catalogue.groups);
-    const lines = bundles.flatMap((bundle, place) => linesOf(bundle, colourOf(place), reach));
+    const faint = Math.max(0.3 / traces.length, 0.06); // Many raw lines add up.
+    const lines = bundles.flatMap((each, place) => linesOf(each, colourOf(place), reach, faint));
     const entries = bundles.map((bundle, place) => legendEntry(bundle, colourOf(place)));
     form.querySelector(".legend").replaceChildren(...entries);
     warn(cautionFor(settings, traces));
