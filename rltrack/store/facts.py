@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from rltrack.metrics.header import Header, parse_header
@@ -13,6 +13,7 @@ from rltrack.records.record import Record, content_id, decode_record, kind_of, s
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
 from rltrack.store.index import Index, IndexDamaged, key_of
+from rltrack.store.memo import Memo, Value
 from rltrack.store.objects import Objects
 
 Direction = Literal["downstream", "upstream"]
@@ -33,10 +34,18 @@ class Quarantined(NamedTuple):
 
 
 class Facts:
-    def __init__(self, index: Index, objects: Objects, tip: str) -> None:
+    def __init__(self, index: Index, objects: Objects, tip: str, memo: Memo | None = None) -> None:
         self.tip = tip
-        self._index, self._objects = index, objects
+        self._index, self._objects, self._memo = index, objects, memo
         self._db = index.db
+
+    @property
+    def has_memo(self) -> bool:
+        return self._memo is not None
+
+    def derived(self, key: Hashable, derive: Callable[[], Value]) -> Value:
+        """For what depends on nothing but these facts and `key`. Do not change what it returns."""
+        return derive() if self._memo is None else self._memo.recall(self.tip, key, derive)
 
     @property
     def repository(self) -> Repository:
@@ -147,6 +156,19 @@ class Facts:
         query = f"{_walk(direction)} SELECT id FROM reached JOIN records USING (key)"
         return set(self._column(query, _keys(roots), json.dumps(edge_types)))
 
+    def between(
+        self, roots: Collection[str], ends: Collection[str], edge_types: Sequence[str]
+    ) -> set[str]:
+        """What is both downstream of `roots` and upstream of `ends`, on the index's word."""
+        onward = (
+            "onward (key) AS (SELECT value FROM json_each(?) WHERE value IN reached UNION"
+            " SELECT target FROM onward CROSS JOIN edges ON source = key"
+            f" WHERE +target IN reached AND +type IN {_EACH})"
+        )
+        query = f"{_walk('upstream')}, {onward} SELECT id FROM onward JOIN records USING (key)"
+        types = json.dumps(edge_types)
+        return set(self._column(query, _keys(ends), types, _keys(roots), types))
+
     def edges_reachable(
         self, roots: Collection[str], edge_types: Sequence[str], direction: Direction
     ) -> list[Edge]:
@@ -186,6 +208,11 @@ class Facts:
         query = "SELECT data FROM summaries WHERE kind = ? ORDER BY time DESC"
         decode = json.JSONDecoder().raw_decode
         return (decode(data)[0] for (data,) in self._db.execute(query, (kind,)))
+
+    def all_summaries(self, kind: str) -> list[dict[str, Any]]:
+        """As `summaries`, but parsed as one document, in which they share their keys."""
+        query = "SELECT data FROM summaries WHERE kind = ? ORDER BY time DESC"
+        return list(json.loads(f"[{','.join(self._column(query, kind))}]"))
 
     def segments(self, run: str) -> list[Segment]:
         """In order of arrival, as far as their writers knew it."""

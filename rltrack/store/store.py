@@ -19,6 +19,7 @@ from rltrack.store.git import GitError, Repository
 from rltrack.store.index import Index, IndexDamaged
 from rltrack.store.intake import take_in
 from rltrack.store.lock import locked
+from rltrack.store.memo import Memo
 from rltrack.store.notes import NOTES_REF, STORE_REF, Note, diff_notes
 from rltrack.store.objects import Objects
 from rltrack.store.packs import consolidate
@@ -52,6 +53,7 @@ class Store:
         self.repository, self._summarize, self._rules = repository, summarize, rules
         self.objects = Objects(repository)
         self.writer = Writer(repository, self.objects)
+        self.memo: Memo | None = None  # For snapshots; a transaction derives everything anew.
         self._opened_index: Index | None = None
         self._holds_lock = False
         self._pid = os.getpid()
@@ -88,7 +90,7 @@ class Store:
         with self._in_use:
             index, tip = self._begin("BEGIN")
             try:
-                yield Facts(index, self.objects, tip)
+                yield Facts(index, self.objects, tip, self.memo)
             finally:
                 index.db.rollback()
 

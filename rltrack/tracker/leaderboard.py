@@ -19,7 +19,7 @@ from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import HasRows, as_json
 from rltrack.tracker.retractions import all_retracted
 from rltrack.tracker.scores import results_on
-from rltrack.tracker.standing import Standing
+from rltrack.tracker.standing import Standing, causes, stamp
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
@@ -72,12 +72,23 @@ def leaderboard(
     contaminated rows too, unless `exclude_contaminated` lists them apart.
     """
     version = resolve(view, benchmark, "benchmark")
+    given = [env] if isinstance(env, str | os.PathLike) else env or ()
+    picked = tuple(resolve(view, each, "env") for each in given)
+    if not view.facts.has_memo:  # Then there is no call to look at unrelated versions.
+        return _rank(view, version, picked, exclude_contaminated)
+    drifted = (v.id for v in view.facts.of_kind("env") if view.checkout.drift(v.id))
+    key = ("rank", version, picked, exclude_contaminated, stamp(view, causes(view)), *drifted)
+    return view.facts.derived(key, lambda: _rank(view, version, picked, exclude_contaminated))
+
+
+def _rank(
+    view: View, version: str, picked: Iterable[str], exclude_contaminated: bool
+) -> Leaderboard:
     spec, results = view.facts.get(version).body["spec"], results_on(view, version)
     standing = Standing(view, [*view.checkout.equated(version), *(r.id for r in results)])
     trained_on = _LastEnvironments(view, standing)
     entries = _entries(view, results, spec, standing, trained_on)
-    given = [env] if isinstance(env, str | os.PathLike) else env or ()
-    if wanted := {trained_on.representative(resolve(view, each, "env")) for each in given}:
+    if wanted := set(map(trained_on.representative, picked)):
         # One that trained on more than these counts only if none trained on just these.
         among = {key: e for key, e in entries.items() if wanted <= set(e.environments)}
         entries = {

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from rltrack.metrics.curves import without_abandoned
 from rltrack.metrics.points import unspell
+from rltrack.records.record import kind_of
 from rltrack.records.refusals import BadInput
 from rltrack.rules.staleness import State, is_stale
 from rltrack.store.transaction import Transaction
@@ -20,7 +22,7 @@ from rltrack.tracker.run_settings import latest_receipt, opening_of, settings_of
 from rltrack.tracker.run_state import RunState, run_state, run_summary
 from rltrack.tracker.seed_groups import SeedGroup, parameters_and_groups
 from rltrack.tracker.spools import owner_liveness, spooled_runs
-from rltrack.tracker.standing import causes, mark_of, marks
+from rltrack.tracker.standing import Causes, causes, mark_of, marks, marks_among, stamp
 from rltrack.tracker.view import View
 from rltrack.tracker.where import Row, parse_where, sort_rows
 from rltrack.tracker.workspace import reads
@@ -55,6 +57,7 @@ class RunListing(Listing[RunRow]):
 
     parameters: dict[str, list[Any]] = field(default_factory=dict)
     groups: list[SeedGroup] = field(default_factory=list)
+    total: int | None = None
 
 
 @dataclass
@@ -83,37 +86,74 @@ def runs(
     limit: int | None = None,
     offset: int = 0,
     retracted: bool = False,
+    count: bool = False,
 ) -> RunListing:
-    """List runs, newest first unless sorted. Retracted runs are left out unless asked for."""
+    """List runs, newest first unless sorted. Retracted runs are left out unless asked for.
+
+    With `count`, the listing's `total` says how many match on all pages.
+    """
     if offset < 0 or (limit or 0) < 0:
         raise BadInput("invalid_limit", "a limit or offset is negative", "Count from 0.")
-    rows: Iterable[Row] = _rows(view, retracted)
-    if where:
-        rows = filter(parse_where(where), rows)
-    if sort:
-        rows = sort_rows(list(rows), sort)
-    page = list(islice(rows, offset, None if limit is None else offset + limit + 1))
-    following = offset + limit if limit is not None and len(page) > limit else None
-    shown = [RunRow(**_typed(row)) for row in page[:limit]]
-    return RunListing(shown, following, *parameters_and_groups(view.facts, shown))
-
-
-def _rows(view: View, with_retracted: bool) -> Iterator[Row]:
     if isinstance(view.facts, Transaction):
         view.workspace.store.summarize(view.facts)
+    query = _Query((where,) if isinstance(where, str) else tuple(where), sort, retracted)
     found = causes(view)
-    marked, live = marks(view, found), set(spooled_runs(view.facts, view.spools))
-    environments: dict[str, str] = {}
-    for row in view.facts.summaries("run"):
-        if row["id"] in found["retracted"] and not with_retracted:
-            continue
-        if row["id"] in live:
-            row = _live_row(view, run_state(view.facts, row["id"]))
-        if (env := row["env_id"]) not in environments:
-            environments[env] = label_of(view.facts, env)
+    if sort or (count and any(query.where)):
+        rows: Iterable[Row] = (matching := _all_matching(view, query, found))
+        total = len(matching)
+    else:  # Newest first, so it can stop at the end of the page.
+        rows = _matching(view, view.facts.summaries("run"), query, found)
+        hidden = [i for i in found["retracted"] if kind_of(i) == "run" and view.facts.has(i)]
+        total = view.facts.count("run") - (0 if retracted else len(hidden)) if count else 0
+    page = list(islice(rows, offset, None if limit is None else offset + limit + 1))
+    following = offset + limit if limit is not None and len(page) > limit else None
+    marked = marks_among(view, found, [row["id"] for row in page])
+    shown = [RunRow(**_typed(row)) for row in _in_checkout(view, page[:limit], marked)]
+    described = parameters_and_groups(view.facts, shown)
+    return RunListing(shown, following, *described, total if count else None)
+
+
+class _Query(NamedTuple):
+    where: tuple[str, ...]
+    sort: str | None
+    with_retracted: bool
+
+    def may_read(self, *fields: str) -> bool:
+        return any(field in text for field in fields for text in (*self.where, self.sort or ""))
+
+
+def _all_matching(view: View, query: _Query, found: Causes) -> list[Row]:
+    def select() -> list[Row]:
+        summaries = view.facts.derived("runs", lambda: view.facts.all_summaries("run"))
+        rows = list(_matching(view, summaries, query, found))
+        return sort_rows(rows, query.sort) if query.sort else rows
+
+    if view.spools:  # A live run changes while the store does not.
+        return select()
+    return view.facts.derived(("runs", query, stamp(view, found)), select)
+
+
+def _matching(view: View, summaries: Iterable[Row], query: _Query, found: Causes) -> Iterable[Row]:
+    hidden = () if query.with_retracted else found["retracted"]
+    live = set(spooled_runs(view.facts, view.spools))
+    rows: Iterable[Row] = (
+        _live_row(view, run_state(view.facts, row["id"])) if row["id"] in live else row
+        for row in summaries
+        if row["id"] not in hidden
+    )
+    if query.may_read("state", "stale"):
+        rows = _in_checkout(view, rows, marks(view, found))
+    elif query.may_read("env"):
+        rows = _in_checkout(view, rows, {})
+    return filter(parse_where(query.where), rows) if any(query.where) else rows
+
+
+def _in_checkout(view: View, rows: Iterable[Row], marked: Mapping[str, State]) -> Iterator[Row]:
+    """With the fields that a summary cannot hold."""
+    label = cache(lambda env: label_of(view.facts, env))
+    for row in rows:
         state = marked.get(row["id"], "current")
-        row["state"], row["stale"], row["env"] = state, is_stale(state), environments[env]
-        yield row
+        yield row | {"state": state, "stale": is_stale(state), "env": label(row["env_id"])}
 
 
 def _live_row(view: View, state: RunState) -> Row:

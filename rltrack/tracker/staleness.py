@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rltrack.graph.provenance import Paths, Provenance
 from rltrack.records.record import kind_of
 from rltrack.records.refusals import Refusal
-from rltrack.rules.staleness import State
+from rltrack.rules.staleness import WORSENING, State
+from rltrack.store.transaction import Transaction
 from rltrack.tracker.audit import Conflict, conflicts
 from rltrack.tracker.checkout import Comparison
 from rltrack.tracker.labels import label_of, labels, name_of, names, version_of
+from rltrack.tracker.local import remember
 from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.references import Reference, candidates, repository_paths, resolve
 from rltrack.tracker.replacements import Replacements
 from rltrack.tracker.results import Fields, as_json
-from rltrack.tracker.standing import Standing, causes, marks, void_reason
+from rltrack.tracker.standing import Causes, Standing, causes, marks, stamp, void_reason
 from rltrack.tracker.unpushed import Unpushed, unpushed
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
@@ -89,6 +91,10 @@ def invalidate(view: View, reference: Reference) -> Invalidation:
     A name covers every version of that name.
     """
     roots = _roots(view, reference)
+    return view.facts.derived(("invalidate", *sorted(roots)), lambda: _invalidation(view, roots))
+
+
+def _invalidation(view: View, roots: set[str]) -> Invalidation:
     reached = Provenance(view.facts, roots, "downstream").reached
     results = affected(view, reached, reached.keys() - roots)
     return Invalidation(sorted(roots), results, labels(view.facts, reached))
@@ -138,34 +144,17 @@ def status(view: View, *, check: bool = False) -> Status:
     With `check`, refuse (`stale_results`) if there are any.
     """
     found = causes(view)
-    marked = marks(view, found)
-    versions = {i for i in marked if kind_of(i) in VERSION_KINDS}
-    stale: list[Affected] = []
-    in_use: set[str] = set()
-    replaced: set[str] = set()
-    if found["stale"]:
-        graph = Provenance(view.facts, found["stale"], "downstream")
-        # What is retracted, or rests on something that is, has been dealt with.
-        dealt_with = versions | found["retracted"]
-        results = [i for i in graph.reached if i not in dealt_with and marked.get(i) != "retracted"]
-        replaced = Replacements(view, marked).among(results)
-        results = [i for i in results if i not in replaced]
-        stale, in_use = (
-            affected(view, graph.reached, results),
-            set(graph.paths(results, "upstream")),
-        )
+    stale, in_use, counts, called = _fallout(view, found)
     changed = [v for v in found["stale"] if v in in_use or not _is_replaced(view, v)]
-    counts = Counter(state for record_id, state in marked.items() if record_id not in versions)
-    counts["stale"] -= len(replaced)
     report = Status(
         described(view, changed, view.checkout),
         stale,
         described(view, found["unverifiable"], view.checkout),
-        Fields({state: counts[state] for state in found}, replaced=len(replaced)),
+        Fields(counts),
         [Fields(note._asdict()) for note in view.facts.quarantined()],
         conflicts(view),
         unpushed(view),
-        labels(view.facts, {step for result in stale for step in result.path}),
+        called,
     )
     if check and stale:
         culprits = ", ".join(label_of(view.facts, c.id) for c in report.changed if c.id in in_use)
@@ -177,6 +166,50 @@ def status(view: View, *, check: bool = False) -> Status:
             as_json(report),
         )
     return report
+
+
+class _Fallout(NamedTuple):
+    stale: list[Affected]
+    in_use: set[str]  # The stale versions that those rest on.
+    counts: dict[str, int]
+    labels: dict[str, str]
+
+
+def _fallout(view: View, found: Causes) -> _Fallout:
+    key = stamp(view, found)
+    if found["stale"]:
+        return view.facts.derived(("fallout", key), lambda: _stale_fallout(view, found))
+
+    def count() -> dict[str, int]:
+        return _counts(marks(view, found), 0)
+
+    if isinstance(view.facts, Transaction) or not any(found.values()):
+        return _Fallout([], set(), count(), {})
+    # A project's retired past may be most of its store, and would be walked only to be counted.
+    counts = remember(view.repository, "counts", f"{view.facts.tip} {key}", count)
+    return _Fallout([], set(), counts, {})
+
+
+def _stale_fallout(view: View, found: Causes) -> _Fallout:
+    graph = Provenance(view.facts, found["stale"], "downstream")
+    marked = marks(view, found)
+    # What is retracted, or rests on something that is, has been dealt with.
+    dealt_with = found["stale"] | found["retracted"]
+    results = [i for i in graph.reached if i not in dealt_with and marked.get(i) != "retracted"]
+    replaced = Replacements(view, marked).among(results)
+    results = [i for i in results if i not in replaced]
+    stale = affected(view, graph.reached, results)
+    in_use = {result.path[0] for result in stale}
+    if in_use != found["stale"]:  # A result may rest on more than its shortest path shows.
+        in_use = found["stale"].intersection(graph.paths(results, "upstream"))
+    called = labels(view.facts, {step for result in stale for step in result.path})
+    return _Fallout(stale, in_use, _counts(marked, len(replaced)), called)
+
+
+def _counts(marked: Mapping[str, State], replaced: int) -> dict[str, int]:
+    counts = Counter(state for i, state in marked.items() if kind_of(i) not in VERSION_KINDS)
+    counts["stale"] -= replaced
+    return {state: counts[state] for state in WORSENING} | {"replaced": replaced}
 
 
 def _is_replaced(view: View, version: str) -> bool:

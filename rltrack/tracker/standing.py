@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from rltrack.graph.provenance import Paths, Provenance
 from rltrack.records.edges import carrying
@@ -13,10 +13,13 @@ from rltrack.tracker.retractions import all_retracted
 from rltrack.tracker.trust import Trust
 from rltrack.tracker.view import View
 
+Causes = dict[State, set[str]]
+_PAGE = 1000
 
-def causes(view: View, among: Iterable[str] | None = None) -> dict[State, set[str]]:
+
+def causes(view: View, among: Iterable[str] | None = None) -> Causes:
     """The versions that are not current and the records that are retracted, mildest first."""
-    found: dict[State, set[str]] = {state: set() for state in WORSENING}
+    found: Causes = {state: set() for state in WORSENING}
     found["retracted"] = all_retracted(view.facts)
     if among is None:
         versions = [version.id for version in view.facts.of_kind(*VERSION_KINDS)]
@@ -28,14 +31,35 @@ def causes(view: View, among: Iterable[str] | None = None) -> dict[State, set[st
     return found
 
 
-def marks(view: View, known_causes: dict[State, set[str]] | None = None) -> dict[str, State]:
+def marks(view: View, known_causes: Causes | None = None) -> dict[str, State]:
     """For listings: the state of everything that is not current, on the index's word."""
-    marked: dict[str, State] = {}
-    for state, roots in (known_causes or causes(view)).items():
-        marked |= dict.fromkeys(
-            view.facts.reachable(roots, carrying("staleness"), "downstream"), state
-        )
-    return marked
+    found = known_causes or causes(view)
+
+    def walk() -> dict[str, State]:
+        marked: dict[str, State] = {}
+        for state, roots in found.items():
+            reached = view.facts.reachable(roots, carrying("staleness"), "downstream")
+            marked |= dict.fromkeys(reached, state)
+        return marked
+
+    return view.facts.derived(("marks", stamp(view, found)), walk)
+
+
+def marks_among(view: View, found: Causes, ids: Collection[str]) -> Mapping[str, State]:
+    """As `marks`, for one page of a listing: it walks only what leads to those records."""
+    if len(ids) > _PAGE:
+        return marks(view, found)
+    return {
+        record_id: state
+        for state, roots in found.items()
+        if roots
+        for record_id in view.facts.between(roots, ids, carrying("staleness"))
+    }
+
+
+def stamp(view: View, found: Causes) -> str:
+    """All that standing depends on besides the facts: the causes, and whose signatures count."""
+    return repr((Trust(view.facts).pinned, [sorted(roots) for roots in found.values()]))
 
 
 def mark_of(view: View, record_id: str) -> State:

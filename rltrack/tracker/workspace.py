@@ -14,6 +14,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository
 from rltrack.store.index import IndexDamaged
+from rltrack.store.memo import Memo
 from rltrack.store.store import Store, interrupted
 from rltrack.store.transaction import Transaction
 from rltrack.store.writer import RefMoved
@@ -53,6 +54,13 @@ class Workspace:
     def locate(self, path: str | os.PathLike[str]) -> str:
         """Relative paths start at the folder that was opened, or else at the working directory."""
         return os.path.abspath(os.path.join(self._folder or "", path))
+
+    def reuse_answers(self) -> None:
+        """For a server: this thread's reads keep their slow steps until the store changes.
+
+        The checkout is still read every time. Results may now share parts, so do not change them.
+        """
+        self.store.memo = self.store.memo or Memo()
 
     def batch(self) -> AbstractContextManager[None]:
         """Make the block's writes one transaction: all land, or none. It holds the store's lock."""
