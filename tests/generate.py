@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from rltrack.cli import SECTIONS, root
-from rltrack.records.schemas import json_schemas
+from rltrack.cli import SECTIONS
+from rltrack.cli.schemas import leaves, schema, schema_names
 
 ROOT = Path(__file__).parent.parent
 INTRODUCTION = """\
@@ -23,6 +23,7 @@ Generated from `--help` by `python tests/generate.py`.
   are the strings `"NaN"`, `"Infinity"` and `"-Infinity"`.
 - The exit status is 0 when done, 1 for a fault of rltrack's, 2 for bad usage or input, 3 for not
   found and 4 for refused. `retryable` marks contention and an unreachable remote.
+- `rltrack schema COMMAND` prints the JSON Schema of its reply.
 - `--dry-run` gives a write's verdict and writes nothing.
 - A record is named by its id, a prefix of it, its name or `name@version`. Among several versions,
   the one that is current in this checkout wins.
@@ -31,27 +32,18 @@ Generated from `--help` by `python tests/generate.py`.
 """
 
 
-def leaves(command=root, path=("rltrack",)):
-    if not isinstance(command, click.Group):
-        yield path, command
-        return
-    context = click.Context(command)
-    for name in command.list_commands(context):
-        yield from leaves(command.get_command(context, name), (*path, name))
-
-
 def command_reference():
     parts = [INTRODUCTION]
     for title, section in SECTIONS.items():
         parts.append(f"## {title}\n")
         for path, command in leaves():
-            if path[1] not in section:
+            if path[0] not in section:
                 continue
-            context = click.Context(command, info_name=" ".join(path))
+            context = click.Context(command, info_name=" ".join(["rltrack", *path]))
             usage = " ".join(w for w in command.collect_usage_pieces(context) if w != "[OPTIONS]")
             example = command.epilog.partition("Example: ")[2]
             described = click.utils.make_default_short_help(command.help, 400)
-            parts.append(f"### {' '.join([*path[1:], usage]).strip()}\n\n{described}\n")
+            parts.append(f"### {' '.join([*path, usage]).strip()}\n\n{described}\n")
             parts.append(f"```sh\n{example}\n```\n")
             records = (option.get_help_record(context) for option in command.params)
             options = [each for each in records if each and each[0].startswith("-")]
@@ -61,7 +53,7 @@ def command_reference():
 
 
 def generated_files():
-    schemas = json_schemas().items()
+    schemas = ((name, schema(name)) for name in schema_names())
     files = {f"schemas/{name}.json": json.dumps(each, indent=2) + "\n" for name, each in schemas}
     return files | {"docs/commands.md": command_reference()}
 

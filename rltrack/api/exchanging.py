@@ -9,6 +9,7 @@ from rltrack.tracker.workspace import Workspace
 
 if TYPE_CHECKING:
     import rltrack.tracker.eval_imports
+    import rltrack.tracker.exports
     import rltrack.tracker.run_exports
     import rltrack.tracker.run_imports
 else:
@@ -19,3 +20,4 @@ class Exchanging(Workspace):
     import_runs = rltrack.tracker.run_imports.import_runs
     import_evals = rltrack.tracker.eval_imports.import_evals
     export_runs = rltrack.tracker.run_exports.export_runs
+    export = rltrack.tracker.exports.export

@@ -72,6 +72,11 @@ SECTIONS = {
         "doctor": ("upkeep", "Find and mend faults in the set-up."),
         "gc": ("upkeep", "Pack the store and clear its caches."),
     },
+    "Agents": {
+        "mcp": ("agents", "Serve this project to an agent, over MCP on stdio."),
+        "schema": ("agents", "Print the JSON Schema of a record, spec file or reply."),
+        "export": ("agents", "Write provenance as PROV-JSON, in-toto, DOT or Mermaid."),
+    },
 }
 COMMANDS = {name: module for section in SECTIONS.values() for name, (module, _) in section.items()}
 

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 
 import click
 
 from rltrack.cli.text import emit, line, paint
-from rltrack.records.refusals import BadInput, Refusal
+from rltrack.records.refusals import BadInput, Refusal, internal_error
 
 _INTERRUPTED = 130
-
-
-class _Fault(Refusal):
-    exit_status = 1
 
 
 def report(error: Exception, as_json: bool) -> int:
@@ -27,9 +22,7 @@ def report(error: Exception, as_json: bool) -> int:
     if as_json:
         from rltrack.tracker.results import as_json as plain
 
-        fields = ("code", "message", "hint", "retryable", "details")
-        described = {field: plain(getattr(refusal, field)) for field in fields}
-        click.echo(json.dumps({"ok": False, "error": described}))
+        click.echo(json.dumps({"ok": False, "error": plain(refusal.as_fields())}))
     else:
         heading = paint(f"error ({refusal.code}):", "red")
         emit([line(heading, " ", refusal.message), f"hint: {refusal.hint}"], to_stderr=True)
@@ -49,10 +42,4 @@ def _as_refusal(error: Exception) -> Refusal:
         )
     if isinstance(error, UnicodeEncodeError):
         return BadInput("invalid_value", "an argument or file name is not UTF-8", "Rename it.")
-    if os.environ.get("RLTRACK_DEBUG"):
-        raise error
-    return _Fault(
-        "internal_error",
-        f"{type(error).__name__}: {error}",
-        "This is a fault in rltrack. Please report it, with the output under RLTRACK_DEBUG=1.",
-    )
+    return internal_error(error)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rltrack.formats.export_text import write_csv, write_ndjson
@@ -23,7 +24,6 @@ def export_series(
     `format` defaults to what the extension says. A file is replaced. For `tensorboard`, `path`
     is a folder, which must be new or empty.
     """
-    destination = Path(os.path.realpath(path))
     format = format or _BY_SUFFIX.get(Path(path).suffix.lower())
     if format not in EXPORT_FORMATS:
         raise BadInput(
@@ -31,11 +31,19 @@ def export_series(
             f"{path}: cannot export as {format!r}" if format else f"{path}: which format?",
             f"Give --format one of: {', '.join(EXPORT_FORMATS)}.",
         )
+    with written_whole(path, as_folder=format == "tensorboard") as draft:
+        return _write(items, draft, format)
+
+
+@contextmanager
+def written_whole(path: str | os.PathLike[str], *, as_folder: bool = False) -> Iterator[Path]:
+    """Where to write a draft, which takes the place of `path` if the block ends well."""
+    destination = Path(os.path.realpath(path))
     try:
-        _require_replaceable(destination, as_folder=format == "tensorboard")
+        _require_replaceable(destination, as_folder)
         with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".rltrack-") as scratch:
             draft = Path(scratch, "draft")
-            count = _write(items, draft, format)
+            yield draft
             for written in (draft, *draft.rglob("*")):
                 _sync(written)
             draft.replace(destination)
@@ -45,7 +53,6 @@ def export_series(
             f"{path}: {error.strerror or error}",
             "Choose another path, in a folder that exists and has room.",
         ) from None
-    return count
 
 
 def _require_replaceable(destination: Path, as_folder: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 
@@ -21,6 +22,11 @@ class Refusal(Exception):
     def __str__(self) -> str:
         return f"{self.code}: {self.message}\nhint: {self.hint}"
 
+    def as_fields(self) -> dict[str, Any]:
+        """The `error` of a reply."""
+        fields = ("code", "message", "hint", "retryable", "details")
+        return {field: getattr(self, field) for field in fields}
+
 
 class BadInput(Refusal):
     """An argument or a file cannot be used."""
@@ -38,3 +44,20 @@ class TryAgain(Refusal):
     """Contention or an unreachable remote: the same call may succeed later."""
 
     retryable = True
+
+
+class Fault(Refusal):
+    """A fault of ours, dressed so that a front end can report it."""
+
+    exit_status = 1
+
+
+def internal_error(error: Exception) -> Fault:
+    """Under RLTRACK_DEBUG it raises the error instead, for its traceback."""
+    if os.environ.get("RLTRACK_DEBUG"):
+        raise error
+    return Fault(
+        "internal_error",
+        f"{type(error).__name__}: {error}",
+        "This is a fault in rltrack. Please report it, with the output under RLTRACK_DEBUG=1.",
+    )
