@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rltrack.cli.command import command, group
-from rltrack.cli.text import count, fields, line, paint, state, table
+from rltrack.cli.text import count, fields, line, paint, state, table, told_apart
 from rltrack.records.record import short
 
 if TYPE_CHECKING:
@@ -158,13 +158,13 @@ def _render_lineage(shown: Lineage) -> Iterator[str]:
         results = hop.evidence and sum(map(len, hop.evidence.values()))
         cited = f"{results} (+{len(hop.retracted)} retracted)" if hop.retracted else results
         scores = (hop.held_out_score, gain, hop.proxy_score, gap, delta, cited)
-        return branch + hop.name, _role(hop), _standing(hop), *scores, approval
+        return branch + names[hop.id], _role(hop), _standing(hop), *scores, approval
 
     hops = {hop.id: hop for each in shown.ancestries for hop in each.hops}
     if not hops:
         yield "No generations yet. Start with `rltrack generation register NAME --checkpoint FILE`."
         return
-    drawn = list(_tree(hops))
+    drawn, names = list(_tree(hops)), told_apart({i: hop.name for i, hop in hops.items()})
     figures = ("held-out", "gain", "proxy", "gap", "Δ gap", "results")
     headers = ("generation", "role", "standing", *figures, "approval")
     yield from table((cells(*row) for row in drawn), headers)
@@ -172,7 +172,7 @@ def _render_lineage(shown: Lineage) -> Iterator[str]:
         above = hops.get(hop.parent or "")
         is_inherited = above and above is not hop and above.standing == hop.standing
         if not is_inherited and (cause := _cause(hop, shown.labels)):
-            yield line(f"{hop.name} is ", _standing(hop), f": {cause}")
+            yield line(f"{names[hop.id]} is ", _standing(hop), f": {cause}")
     for each in shown.ancestries:
         if each.widening:
             gaps = [f"{hop.gap:+.4g}" for hop in each.hops if hop.gap is not None]

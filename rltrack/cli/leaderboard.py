@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rltrack.cli.command import command
-from rltrack.cli.text import arrows, cell, line, paint, state, table, verdict
+from rltrack.cli.text import arrows, cell, line, paint, state, table, told_apart, verdict
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 
 def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
+    entries = (*board.rows, *board.contaminated, *board.unranked)
+    names = told_apart({entry.checkpoint: board.labels[entry.checkpoint] for entry in entries})
+
     def cells(entry: Entry) -> tuple[Any, ...]:
         maker = board.labels.get(entry.run or entry.generation or "", "-")
         maker = maker if entry.environments else "external"
         attempts = str(entry.attempts)
         if entry.retracted:
             attempts += f" (+{len(entry.retracted)} retracted: {cell(entry.score_with_retracted)})"
-        return board.labels[entry.checkpoint], maker, entry.score, verdict(entry.passed), attempts
+        return names[entry.checkpoint], maker, entry.score, verdict(entry.passed), attempts
 
     def caveats(entry: Entry) -> str:
         unchecked = ["contamination not checked"] if entry.contamination == "not_checked" else []
@@ -37,9 +40,12 @@ def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
     if board.rows:
         ranked = [(row.rank, *cells(row), row.evidence, caveats(row)) for row in board.rows]
         yield from table(ranked, ("rank", *headers, "evidence", "state"), indent="  ")
+    elif entries:
+        yield "  No result stands here."
+    elif click.get_current_context().params["env"]:
+        yield "  Nothing that trained on that version has a result. Give another by its id."
     else:
-        is_empty = not board.unranked and not board.contaminated
-        yield "  No results yet." if is_empty else "  No result stands here."
+        yield "  No results yet."
     if board.contaminated:
         yield "Contaminated, and not ranked"
         leaks = [

@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -15,6 +16,7 @@ from typing import Any
 import click
 
 from rltrack.records.notices import Advance, printable
+from rltrack.records.record import short
 
 _STATE_COLOURS = {
     **dict.fromkeys(("current", "finished", "pass"), "green"),
@@ -146,3 +148,9 @@ def _fitted(text: str, width: int) -> str:
             text = text[:-1]
         text += "…"
     return text + " " * (width - _width(text))
+
+
+def told_apart(names: Mapping[str, str]) -> dict[str, str]:
+    """By id. A name that several have, as a file that was saved over does, gets the id too."""
+    uses = Counter(names.values())
+    return {i: f"{name} ({short(i)})" if uses[name] > 1 else name for i, name in names.items()}

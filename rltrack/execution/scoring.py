@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import select
 import tempfile
 import threading
@@ -21,7 +22,7 @@ from rltrack.execution.supervision import Outcome, supervise
 from rltrack.metrics.header import SPOOL_SUFFIX
 from rltrack.metrics.points import Points, SeriesKey, plain_scalar
 from rltrack.metrics.spool import SpoolReader
-from rltrack.records.notices import notify
+from rltrack.records.notices import not_repeating, notify
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.tracker.checkpoints import weigh
 from rltrack.tracker.documents import Document
@@ -33,6 +34,7 @@ from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
 _TAIL_BYTES = 1 << 16
+_NON_FINITE = re.compile(rb"\s*-?(nan|inf)\s*")  # As Python prints them, which JSON does not read.
 _HOW_TO_REPORT = (
     'Have it print the score as its last line, write {"score": 0.9} to the file named in'
     " RLTRACK_METRICS, or log it through rltrack.start_run()."
@@ -78,7 +80,9 @@ def exec_eval(
         body = EvalResult.checked(fields | {"score": float((spec["bounds"] or [0])[0])})
         return add_eval(view, body, wanted, weights, run), spec
 
-    with workspace.dry_run():  # So that no scorer runs for an hour only to be refused.
+    said: set[str] = set()
+    # So that no scorer runs for an hour only to be refused.
+    with workspace.dry_run(), not_repeating(said):
         rehearsed, spec = workspace.write(rehearse)
     if dry_run:
         return replace(rehearsed, created=False, score=math.nan, passed=None)
@@ -118,7 +122,8 @@ def exec_eval(
         return done
 
     try:
-        return workspace.write(operation)
+        with not_repeating(said):
+            return workspace.write(operation)
     except Refusal:
         notify(f"the scorer gave {score!r}, which is not recorded")
         raise
@@ -149,7 +154,7 @@ def collect_scores(
 def _numbers(line: bytes) -> dict[str, Any] | None:
     """A bare number is the score."""
     try:
-        parsed = json.loads(line)
+        parsed = float(line) if _NON_FINITE.fullmatch(line) else json.loads(line)
     except (ValueError, RecursionError):
         return None
     return (

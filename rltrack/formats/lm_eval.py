@@ -66,6 +66,21 @@ class EvalResults:
     chat_template_sha: str | None
 
 
+def results_file(path: Path) -> Path:
+    """In a folder, such as the harness's `--output_path`, the only results file."""
+    if not path.is_dir():
+        return path
+    found = sorted(path.rglob("results*.json"))
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(str(each.relative_to(path)) for each in found[:5])
+    raise Source(path).refusal(
+        "ambiguous_results" if found else "invalid_format",
+        f"it holds {len(found)} results files, such as {listed}" if found else "no results*.json",
+        "Give the one file that holds this checkpoint's scores.",
+    )
+
+
 def read_eval_results(path: str | os.PathLike[str]) -> EvalResults:
     source = Source(Path(path))
     text = source.text()

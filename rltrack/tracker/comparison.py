@@ -22,8 +22,8 @@ from rltrack.tracker.comparable import (
 )
 from rltrack.tracker.labels import label_of, name_of
 from rltrack.tracker.references import Reference, resolve
-from rltrack.tracker.retractions import in_force
 from rltrack.tracker.run_metrics import all_pieces
+from rltrack.tracker.run_settings import input_of
 from rltrack.tracker.run_state import run_state
 from rltrack.tracker.standing import mark_of
 from rltrack.tracker.view import View
@@ -157,6 +157,4 @@ def _compare_series(
 
 def _settings(view: View, run: Record) -> dict[str, Any]:
     settings = {key: run.body[key] for key in ("algorithm", "seed", "config")}
-    events = [run, *in_force(view.facts, run.id, "addendum")]
-    weights = {e.type: e.source for event in events for e in event.edges if e.type in _WEIGHTS}
-    return settings | dict.fromkeys(_WEIGHTS) | weights
+    return settings | {role: input_of(view.facts, run.id, role) for role in _WEIGHTS}

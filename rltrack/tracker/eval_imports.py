@@ -7,7 +7,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rltrack.formats.lm_eval import EvalMetric, EvalResults, EvalTask, read_eval_results
+from rltrack.formats.lm_eval import (
+    EvalMetric,
+    EvalResults,
+    EvalTask,
+    read_eval_results,
+    results_file,
+)
 from rltrack.formats.source import listed
 from rltrack.records.edges import about
 from rltrack.records.models.evals import EvalResult
@@ -68,7 +74,7 @@ def import_evals(
 
     Each goes to a benchmark made from its task, or the one that fits goes to `benchmark`.
     """
-    file = Path(workspace.locate(path))
+    file = results_file(Path(workspace.locate(path)))
     results, weights = read_eval_results(file), weigh(workspace, checkpoint)
     scores = _asked_for(results, task, metric)
     place = stored_path(WorktreeFiles(workspace.repository), file)

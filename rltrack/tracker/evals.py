@@ -18,6 +18,7 @@ from rltrack.tracker.pins import Pinned
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.registration import pin_or_name, use_version
 from rltrack.tracker.results import Written
+from rltrack.tracker.run_settings import input_of
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -89,7 +90,7 @@ def checkpoint_and_run(
             notify(f"no run made {weights.given}, so it is external")
         return checkpoint, known[0] if [kind_of(maker) for maker in known] == ["run"] else None
     maker = resolve(view, run, "run")
-    inputs = [edge.source for edge in view.facts.get(maker).edges]
+    inputs = [input_of(view.facts, maker, role) for role in ("base", "policy")]
     if not known and checkpoint not in inputs:
         save(view, weights, [Edge("produced", maker)])
     elif maker not in known and checkpoint not in inputs:

@@ -75,13 +75,22 @@ def candidates(view: View, reference: Reference, kinds: Collection[str] = ()) ->
 
 def ambiguous(view: View, reference: Reference, ids: list[str]) -> BadInput:
     called = labels(view.facts, ids)
-    listed = ", ".join(f"{short(i)} ({called[i]})" for i in ids[:10]) + ", ..." * (len(ids) > 10)
+    listed = ", ".join(f"{short(i)} ({called[i]}{_origin(view, i)})" for i in ids[:10])
+    listed += ", ..." * (len(ids) > 10)
     return BadInput(
         "ambiguous_reference",
         f"{os.fspath(reference)!r} could mean {listed}",
         "Give the id of the one that you mean.",
         {"ids": ids},
     )
+
+
+def _origin(view: View, record_id: str) -> str:
+    """Namesakes from two clones differ in little else."""
+    record = view.facts.find(record_id)
+    if record is None or not record.time:
+        return ""
+    return f", by {record.event['author'].partition(' <')[0]} on {record.time[:10]}"
 
 
 def checkpoint_id(sha256: str) -> str:

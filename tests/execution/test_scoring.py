@@ -65,3 +65,14 @@ def test_a_scorer_is_not_started_if_its_result_would_be_refused(project):
     assert project.error(*EXEC, "--run", "nobody", "--", "touch", "ran", status=3)
     assert "Dry run" in project.text(*EXEC, "--dry-run", "--", "touch", "ran")
     assert not (project.root / "ran").exists()
+
+
+def test_the_rehearsal_of_a_score_repeats_no_notice(project, caplog):
+    project.write("outside.pt", "weights")
+    project.tracker.exec_eval(["echo", "1"], benchmark="holdout", checkpoint="outside.pt")
+    assert caplog.text.count("so it is external") == 1
+
+
+@pytest.mark.parametrize("printed", ["nan", "-inf"])
+def test_a_scorer_that_prints_no_finite_score_is_told_so(project, printed):
+    assert "finite" in project.error(*EXEC, "--", "echo", printed, status=2)["message"]

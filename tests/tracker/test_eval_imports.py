@@ -81,3 +81,13 @@ def test_a_metric_without_a_direction_gets_no_benchmark(project, caplog):
 
     assert len(project.data(*IMPORT, sha(1))["rows"]) == 1
     assert "stories acc,none" in caplog.text
+
+
+def test_a_folder_stands_for_its_only_results_file(project):
+    folder = ("eval", "import", "out", "--checkpoint", sha(1))
+    project.write("out/model/samples.jsonl", "")
+    assert project.error(*folder, status=2)["code"] == "invalid_format"
+    project.write("out/model/results_1.json", RESULTS)
+    assert len(project.data(*folder)["rows"]) == 3
+    project.write("out/other/results_2.json", RESULTS)
+    assert project.error(*folder, status=2)["code"] == "ambiguous_results"

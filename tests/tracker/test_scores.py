@@ -3,6 +3,8 @@ import hashlib
 import pytest
 from project import HOLDOUT, refused, sha
 
+from rltrack.records.record import short
+
 
 def score(project, checkpoint, value, benchmark="holdout", **options):
     return project.tracker.record_eval(
@@ -89,3 +91,15 @@ def test_a_board_follows_the_benchmarks_direction(project):
     for number in (2, 1):
         score(project, sha(number), number, "regret")
     assert [row.score for row in project.tracker.leaderboard("regret").rows] == [1, 2]
+
+
+def test_a_leaderboard_tells_apart_the_weights_that_one_file_has_held(project):
+    scored = []
+    for value in (0.1, 0.2):
+        project.write("model.pt", str(value))
+        scored.append(score(project, "model.pt", value).checkpoint)
+
+    board = project.text("leaderboard", "holdout")
+
+    assert all(f"model.pt ({short(each)})" in board for each in scored)
+    assert "Nothing that trained on" in project.text("leaderboard", "holdout", "--env", "grid")
