@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import json
 
 import click
@@ -22,10 +24,11 @@ def report(error: Exception, as_json: bool) -> int:
     if as_json:
         from rltrack.tracker.results import as_json as plain
 
-        click.echo(json.dumps({"ok": False, "error": plain(refusal.as_fields())}))
-    else:
-        heading = paint(f"error ({refusal.code}):", "red")
-        emit([line(heading, " ", refusal.message), f"hint: {refusal.hint}"], to_stderr=True)
+        with contextlib.suppress(OSError):  # Stdout may be the very thing that failed.
+            click.echo(json.dumps({"ok": False, "error": plain(refusal.as_fields())}))
+            return refusal.exit_status
+    heading = paint(f"error ({refusal.code}):", "red")
+    emit([line(heading, " ", refusal.message), f"hint: {refusal.hint}"], to_stderr=True)
     return refusal.exit_status
 
 
@@ -42,4 +45,6 @@ def _as_refusal(error: Exception) -> Refusal:
         )
     if isinstance(error, UnicodeEncodeError):
         return BadInput("invalid_value", "an argument or file name is not UTF-8", "Rename it.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal("disk_full", f"cannot write: {error.strerror}", "Free some space.")
     return internal_error(error)

@@ -33,8 +33,8 @@ def run_table(listing: RunListing, asked: str, *, grouped: bool, collapse: bool)
 
     def run_row(run: RunRow, settings: list[str], indent: str = "") -> tuple[Any, ...]:
         return (
-            *(indent + run.name, short(run.id), state(run.status), state(run.state), run.env),
-            *(run.seed, *settings),
+            *(indent + run.name, short(run.id), state(run.status), state(run.state)),
+            *(_environments(run), run.seed, *settings),
             *(run.metrics[metric].last if metric in run.metrics else None for metric in metrics),
             *(", ".join(run.tags) for _ in tags),
         )
@@ -47,7 +47,7 @@ def run_table(listing: RunListing, asked: str, *, grouped: bool, collapse: bool)
             *(paint(group.name, bold=True), f"{len(members)} seeds"),
             state(statuses.pop() if len(statuses) == 1 else "mixed"),
             state(next((each for each in reversed(WORSENING) if each in states), "current")),
-            *(members[0].env, "", *settings),
+            *(_environments(members[0]), "", *settings),
             *(spread and f"{spread.mean:.4g} ± {spread.sd:.2g}" for spread in spreads),
             *("" for _ in tags),
         )
@@ -65,6 +65,10 @@ def run_table(listing: RunListing, asked: str, *, grouped: bool, collapse: bool)
     yield from table(rows, (*fixed, *(name for name, _ in columns), *metrics, *tags))
     if hidden := paths[_PARAMETER_COLUMNS:]:
         yield f"They also differ in {len(hidden):,} more, such as {hidden[0]}; --json has them all."
+
+
+def _environments(run: RunRow) -> str:
+    return " + ".join([run.env, *run.other_envs])
 
 
 def _first(names: Iterable[str], area: str, asked: str) -> list[str]:

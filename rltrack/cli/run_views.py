@@ -51,9 +51,11 @@ def list_runs(tracker: Tracker, flat: bool, collapse: bool, **options: Any) -> R
 def _render_details(run: RunDetails) -> Iterator[str]:
     heading = paint(run.name, bold=True)
     yield line(heading, f"  {short(run.id)}  ", state(run.status), "  ", state(run.state))
+    others = zip(run.other_envs, run.other_env_ids, strict=True)
     yield from fields(
         {
             "environment": f"{run.env} ({short(run.env_id)})",
+            "its script names": ", ".join(f"{name} ({short(i)})" for name, i in others),
             **{key: getattr(run, key) for key in ("algorithm", "group", "seed", "config")},
             "its log names": run.reported_env,
             "reset seeds": run.reset_seeds,

@@ -12,7 +12,7 @@ from rltrack.records.refusals import Refusal
 from rltrack.store.facts import Facts
 from rltrack.tracker.pieces import sealed_pieces
 from rltrack.tracker.retractions import in_force
-from rltrack.tracker.run_settings import settings_of
+from rltrack.tracker.run_settings import environments_of, settings_of
 from rltrack.tracker.tags import tags_of
 
 
@@ -77,11 +77,13 @@ def run_summary(facts: Facts, state: RunState, pieces: Iterable[Piece]) -> dict[
     run, metrics = state.run, summaries(pieces)
     settings = settings_of(facts, run.id)
     dirty = {code_of(facts, start)["dirty"] for start in state.starts}
+    env, *others = environments_of(facts, run.id)
     return {
         "id": run.id,
         "name": facts.names([run.id])[run.id],
         "status": state.status,
-        "env_id": run.source("trained_on", "env"),
+        "env_id": env,
+        **({"other_env_ids": others} if others else {}),  # Few runs have any.
         **{key: settings[key] for key in ("algorithm", "group", "seed", "config")},
         "commit": run.event["commit"],
         "started": run.time,

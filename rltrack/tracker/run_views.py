@@ -18,7 +18,7 @@ from rltrack.tracker.labels import label_of, name_of
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Listing
 from rltrack.tracker.run_metrics import all_pieces
-from rltrack.tracker.run_settings import latest_receipt, opening_of, settings_of
+from rltrack.tracker.run_settings import input_of, latest_receipt, opening_of, settings_of
 from rltrack.tracker.run_state import RunState, run_state, run_summary
 from rltrack.tracker.seed_groups import SeedGroup, parameters_and_groups
 from rltrack.tracker.spools import owner_liveness, spooled_runs
@@ -39,6 +39,8 @@ class RunRow:
     state: State
     env: str  # As name@version.
     env_id: str
+    other_envs: list[str]  # Those that its script named besides.
+    other_env_ids: list[str]
     algorithm: str | None
     group: str | None
     seed: int | None
@@ -152,8 +154,14 @@ def _in_checkout(view: View, rows: Iterable[Row], marked: Mapping[str, State]) -
     """With the fields that a summary cannot hold."""
     label = cache(lambda env: label_of(view.facts, env))
     for row in rows:
-        state = marked.get(row["id"], "current")
-        yield row | {"state": state, "stale": is_stale(state), "env": label(row["env_id"])}
+        state, others = marked.get(row["id"], "current"), row.get("other_env_ids", [])
+        yield row | {
+            "state": state,
+            "stale": is_stale(state),
+            "env": label(row["env_id"]),
+            "other_envs": [label(env) for env in others],
+            "other_env_ids": others,
+        }
 
 
 def _live_row(view: View, state: RunState) -> Row:
@@ -177,9 +185,10 @@ def _typed(row: Row) -> Row:
 def run_details(view: View, run: Reference) -> RunDetails:
     """One run: its inputs, status, a summary of each metric, and its checkpoints."""
     state = run_state(view.facts, resolve(view, run, "run"))
-    record, row = state.run, _typed(_live_row(view, state))
+    record = state.run
+    marked = {record.id: mark_of(view, record.id)}
+    (row,) = _in_checkout(view, [_typed(_live_row(view, state))], marked)
     finish = state.last if state.last.kind == "finish" else None
-    mark = mark_of(view, record.id)
     checkpoints = [
         Fields(id=save.subject, name=name_of(view.facts, save.subject), step=save.body["step"])
         for save in view.facts.holding_edges_from(record.id, "produced")
@@ -187,9 +196,6 @@ def run_details(view: View, run: Reference) -> RunDetails:
     ]
     return RunDetails(
         **row,
-        state=mark,
-        stale=is_stale(mark),
-        env=label_of(view.facts, row["env_id"]),
         author=record.event["author"],
         ended=finish.time if finish else None,
         reason=finish.body["reason"] if finish else None,
@@ -199,8 +205,8 @@ def run_details(view: View, run: Reference) -> RunDetails:
         evidence=record.body["evidence"],
         reported_env=record.body["reported_env"],
         reset_seeds=settings_of(view.facts, record.id)["reset_seeds"],
-        base=record.source("base"),
-        policy=record.source("policy"),
+        base=input_of(view.facts, record.id, "base"),
+        policy=input_of(view.facts, record.id, "policy"),
         events=sum(summary["count"] for summary in row["metrics"].values()),
         checkpoints=checkpoints,
     )

@@ -30,11 +30,12 @@ def parameters_and_groups(
     seeds = [seed_of(row.seed, row.config) for row in rows]
     parameters = varying_parameters([row.config for row in rows], seeds)
     alike: dict[tuple[Any, ...], list[int]] = {}
-    environments = _other_environments(facts, [row.id for row in rows if row.group is not None])
+    grouped = facts.get_many([row.id for row in rows if row.group is not None])
     for place, row in enumerate(rows):
         if row.group is not None and row.state != "retracted":
             values = repr([column[place] for column in parameters.values()])
-            key = (row.group, row.env_id, *sorted(environments[row.id]), row.algorithm, values)
+            used = (row.env_id, *sorted(row.other_env_ids), grouped[row.id].body["reported_env"])
+            key = (row.group, used, row.algorithm, values)
             alike.setdefault(key, []).append(place)
     groups = []
     for (name, *_), places in alike.items():
@@ -43,14 +44,6 @@ def parameters_and_groups(
             members = [rows[place] for place in places]
             groups.append(SeedGroup(name, [row.id for row in members], _spreads(members)))
     return parameters, groups
-
-
-def _other_environments(facts: Facts, runs: list[str]) -> dict[str, set[str]]:
-    """Those that a run's imported log or its script named, which its row does not show."""
-    found = {i: {run.body["reported_env"] or ""} for i, run in facts.get_many(runs).items()}
-    for addendum in facts.of_kind("addendum") if runs else ():
-        found.get(addendum.subject, set()).update(addendum.sources("trained_on"))
-    return found
 
 
 def _spreads(rows: list[RunRow]) -> dict[str, Fields]:

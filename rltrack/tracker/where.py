@@ -53,7 +53,10 @@ def _test(field: str, sign: str, text: str) -> Callable[[Row], bool]:
 
     def equals(row: Row, value: Any) -> bool:
         if field == "env":  # A name, name@version or id.
-            return word in (value, value.rpartition("@")[0], row["env_id"], short(row["env_id"]))
+            used = zip(
+                [value, *row["other_envs"]], [row["env_id"], *row["other_env_ids"]], strict=True
+            )
+            return any(word in (name, name.rpartition("@")[0], i, short(i)) for name, i in used)
         if isinstance(value, str):
             return value == word
         return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)

@@ -163,3 +163,12 @@ def test_shell_completion_offers_verbs(project):
         "COMP_CWORD": "2",
     }
     assert project.installed(env=os.environ | asked).stdout.split() == ["plain,list"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_output_to_a_full_disk_is_no_fault_of_ours(project, options):
+    with open("/dev/full", "w") as full:
+        command = [RLTRACK, "-C", project.root, "status", *options]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.split(":")[0]) == (4, "error (disk_full)")

@@ -296,6 +296,7 @@ def collect(project, said, **given):
 def test_the_weights_that_a_script_names_replace_the_command_lines(project, caplog):
     collect(project, {"base": sha(2)}, base=sha(1))
     assert "the script gives the policy" in caplog.text
+    assert project.tracker.run("a").base == project.tracker.show(sha(2)).id
     with refused("run_policy_mismatch"):
         project.tracker.register_generation(
             "g1", checkpoint=sha(3), parent="g0", collection_runs=["a"]

@@ -1,6 +1,6 @@
 import pytest
 from project import GRID, refused
-from seeds import add_group, add_run
+from seeds import add_group, add_run, amend
 
 from rltrack.tracker.where import parse_where
 
@@ -57,3 +57,15 @@ def test_a_condition_on_tags_looks_at_each_of_them(condition, holds):
 def test_tags_have_no_order(project):
     with refused("invalid_where"):
         project.tracker.runs(where="tag<b")
+
+
+def test_an_environment_that_a_script_named_is_shown_and_can_be_asked_for(project):
+    other = project.tracker.register_environment(GRID | {"name": "other"}).id
+    add_run(project.tracker, "plain", [1])
+    amend(project.tracker, add_run(project.tracker, "joined", [1]), env=other)
+
+    (row,) = project.tracker.runs(where="env=other")
+
+    assert (row.name, row.other_env_ids) == ("joined", [other])
+    assert "grid@1 + other@1" in project.text("run", "list")
+    assert "its script names  other@1" in project.text("run", "show", "joined")
