@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -54,13 +55,21 @@ def sync_folder(path: str) -> None:
         os.close(descriptor)
 
 
-def replace_file(path: str, data: bytes) -> None:
-    """Write a whole file or none of it."""
+def replace_file(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Write a whole file or none of it. Unless `durable`, a power cut may leave it empty."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    with open(draft, "wb") as file:
-        file.write(data)
-    os.replace(draft, path)
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
 
 
 def host_name() -> str:

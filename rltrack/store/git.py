@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from rltrack.records.refusals import BadInput, Refusal
+from rltrack.store.git_locks import taking_git_locks
 
 # Inside a hook these point at whichever repository ran it.
 _INHERITED = (
@@ -21,6 +22,10 @@ _INHERITED = (
     "GIT_WORK_TREE",
 )
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_TAKE_LOCKS = {
+    *("update-ref", "fast-import", "fetch", "push", "reflog"),
+    *("--add", "--replace-all", "--unset-all"),  # Of `git config`.
+}
 
 
 class GitError(Refusal):
@@ -59,10 +64,15 @@ def run_git(
 ) -> subprocess.CompletedProcess[bytes]:
     with spawn_git(folder, *arguments, env=env) as process:
         stdout, stderr = process.communicate(stdin)
-    if check and process.returncode:
-        command = next(word for word in arguments if word[0] != "-" and "=" not in word)
-        raise git_failed(command, stderr)
-    return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+    done = subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+    return _checked(done) if check else done
+
+
+def _checked(done: subprocess.CompletedProcess[bytes]) -> subprocess.CompletedProcess[bytes]:
+    if done.returncode:
+        command = next(word for word in done.args if word[0] != "-" and "=" not in word)
+        raise git_failed(command, done.stderr)
+    return done
 
 
 class Repository:
@@ -90,7 +100,12 @@ class Repository:
         check: bool = True,
         env: Mapping[str, str] | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        return run_git(self.root, *arguments, stdin=stdin, check=check, env=env)
+        if _TAKE_LOCKS.isdisjoint(arguments):
+            return run_git(self.root, *arguments, stdin=stdin, check=check, env=env)
+        with taking_git_locks(self.common_dir) as mark:
+            done = run_git(self.root, *arguments, stdin=stdin, check=False, env=env)
+            mark.ended_well = done.returncode == 0
+        return _checked(done) if check else done
 
     def blob_id(self, data: bytes) -> str:
         digest = hashlib.new(self.hash_name, b"blob %d\0" % len(data))

@@ -44,6 +44,11 @@ def key_of(record_id: str) -> int:
     return int(record_id[-64:-49], 16)
 
 
+def _connect(path: str) -> sqlite3.Connection:
+    timeout = _BUSY_MILLISECONDS / 1000
+    return sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False)
+
+
 class Index:
     def __init__(self, folder: str, *, in_memory: bool = False) -> None:
         self._folder = folder
@@ -57,13 +62,14 @@ class Index:
                     self._create()
                 self._inode = os.stat(self._path).st_ino
                 return
-        self._connect(":memory:")
+        self.db = _connect(":memory:")
         self.clear()
 
     def _open_existing(self) -> bool:
         if os.path.exists(self._path):
+            self.db = _connect(self._path)
             with contextlib.suppress(sqlite3.DatabaseError):
-                self._connect(self._path)
+                self._tune()
                 if self.db.execute("PRAGMA user_version").fetchone()[0]:
                     return True
             self.db.close()
@@ -74,7 +80,8 @@ class Index:
             if self._open_existing():
                 return
             self.discard()
-            self._connect(self._path)
+            self.db = _connect(self._path)
+            self._tune()
             # WAL keeps readers and writers apart, but is unsafe on a network file system.
             if is_on_local_disk(self._folder):
                 self.db.execute("PRAGMA journal_mode = WAL")
@@ -82,10 +89,7 @@ class Index:
             self.clear()
             self.db.execute("COMMIT")
 
-    def _connect(self, path: str) -> None:
-        self.db = sqlite3.connect(
-            path, _BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False
-        )
+    def _tune(self) -> None:
         self.db.execute("PRAGMA synchronous = NORMAL")
         self.db.execute("PRAGMA cache_size = -65536")
 

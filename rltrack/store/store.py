@@ -55,7 +55,7 @@ class Store:
         self.writer = Writer(repository, self.objects)
         self.memo: Memo | None = None  # For snapshots; a transaction derives everything anew.
         self._opened_index: Index | None = None
-        self._holds_lock = False
+        self._holds_lock = self._is_diskless = False
         self._pid = os.getpid()
         self._in_use = threading.Lock()
         _stores.add(self)
@@ -147,6 +147,16 @@ class Store:
             index.db.close()
             index.discard()
 
+    def index_in_memory(self) -> bool:
+        """For when the disk stops taking the index. False if it was in memory already."""
+        if self._is_diskless:
+            return False
+        if index := self._opened_index:
+            self._opened_index = None
+            index.db.close()
+        self._is_diskless = True
+        return True
+
     def close(self) -> None:
         if self._pid != os.getpid():
             return
@@ -165,7 +175,7 @@ class Store:
     def index(self) -> Index:
         if self._opened_index is None:
             folder = os.path.join(self.repository.home, "index")
-            self._opened_index = Index(folder, in_memory=bool(_inherited_indexes))
+            self._opened_index = Index(folder, in_memory=self._is_diskless or bool(_inherited_indexes))
         return self._opened_index
 
     def _begin(self, statement: str) -> tuple[Index, str]:

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, cast
 
 from rltrack.store.git import NO_HOOKS, Repository, git_failed, spawn_git
+from rltrack.store.git_locks import clear_if_abandoned, taking_git_locks
 from rltrack.store.notes import Note, note_path
 from rltrack.store.objects import Objects
 from rltrack.store.packs import DURABLE, pack_list_path, release_newest_pack
@@ -26,7 +27,6 @@ _SETTINGS = (
 _ATTEMPTS = 6  # Git's maintenance can lock the ref, or delete an unfinished pack.
 _BURST_SECONDS = 0.05
 _BULK_BYTES = 256 << 10
-_ABANDONED_LOCK_SECONDS = 2.0
 _CRASH_REPORT = "fast_import_crash_"
 _SIGNATURE = b"progress rltrack\n"
 
@@ -80,7 +80,7 @@ class Writer:
             try:
                 commit = self._publish(ref, lines, is_bulk)
                 if follower:
-                    self._send([f"reset {follower}\nfrom {commit}\n\n".encode()], follower)
+                    self._checkpoint([f"reset {follower}\nfrom {commit}\n\n".encode()], follower)
             except BaseException:
                 self.close(abort=True)
                 raise
@@ -104,7 +104,7 @@ class Writer:
             before = self._objects.resolve(ref)
             if self._process is None:
                 self._start(is_bulk)
-            commit, now = self._send([opening, *lines], ref), self._objects.resolve(ref)
+            commit, now = self._checkpoint([opening, *lines], ref), self._objects.resolve(ref)
             if now is not None and now == commit:
                 release_newest_pack(self._repository)
                 folders = ("objects/pack", "reftable", os.path.dirname(ref))
@@ -137,10 +137,16 @@ class Writer:
         self._send([], None)
         threading.Thread(target=self._close_when_idle, args=(process,), daemon=True).start()
 
-    def _send(self, lines: list[bytes], ref: str | None) -> str | None:
-        """Run commands to a checkpoint, and return what they printed."""
+    def _checkpoint(self, lines: list[bytes], ref: str) -> str | None:
+        """Return the commit that git made, which it names even if it then dies."""
+        with taking_git_locks(self._repository.common_dir) as mark:
+            commit, mark.ended_well = self._send(lines, ref)
+        return commit
+
+    def _send(self, lines: list[bytes], ref: str | None) -> tuple[str | None, bool]:
+        """Run commands to a checkpoint, and return what they printed and whether git lives."""
         if self._process is None:
-            return None
+            return None, False
         stdin, stdout = cast("tuple[IO[bytes], ...]", (self._process.stdin, self._process.stdout))
         # The reset makes git forget the ref, which it would otherwise write at each checkpoint.
         ending = f"checkpoint\n\nreset {ref}\n\n".encode() if ref else b""
@@ -148,11 +154,11 @@ class Writer:
             stdin.writelines([*lines, ending, _SIGNATURE])
             stdin.flush()
         except BrokenPipeError:
-            return None
+            return None, False
         printed = None
         while (line := stdout.readline()) not in (_SIGNATURE, b""):
             printed = line.decode().strip()
-        return printed
+        return printed, bool(line)
 
     def _close_when_idle(self, process: subprocess.Popen[bytes]) -> None:
         while self._process is process:
@@ -179,20 +185,7 @@ class Writer:
 
     def _clear_abandoned_lock(self, ref: str) -> bool:
         """No other rltrack can be writing, and git's own commands hold a ref for moments."""
-        path = os.path.join(self._repository.common_dir, f"{ref}.lock")
-        try:
-            first, began = os.stat(path), time.monotonic()
-            while (now := os.stat(path)).st_ctime_ns == first.st_ctime_ns:
-                if (
-                    max(time.monotonic() - began, time.time() - now.st_mtime)
-                    > _ABANDONED_LOCK_SECONDS
-                ):
-                    os.unlink(path)
-                    return True
-                time.sleep(0.01)
-        except (FileNotFoundError, NotADirectoryError):
-            pass
-        return False
+        return clear_if_abandoned(os.path.join(self._repository.common_dir, f"{ref}.lock"))
 
     def _remove_crash_reports(self) -> None:
         """Git writes one whenever a writer is killed."""

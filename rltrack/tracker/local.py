@@ -26,7 +26,7 @@ def remember(repository: Repository, slot: str, stamp: str, find: Callable[[], V
             return value
     value = find()
     with contextlib.suppress(OSError):
-        replace_file(path, json.dumps([stamp, value]).encode())
+        replace_file(path, json.dumps([stamp, value]).encode(), durable=False)
     return value
 
 

@@ -149,6 +149,8 @@ class Workspace:
 
     def _prepare_retry(self, error: Exception) -> None:
         if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
+            if self.store.index_in_memory():
+                return
             raise Refusal(
                 "store_write_failed",
                 f"cannot use the index in {self.repository.home}: {error}",

@@ -1,0 +1,32 @@
+"""Put forged but valid records in a store, and print each distinct way in which an answer fails.
+
+Usage: forgeries.py [COUNT [SEED]]
+"""
+
+import logging
+import random
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).parents[1])
+
+from faults.forgeries import failures_with, forge, records_by_kind, rich_store
+
+count, seed = map(int, [*sys.argv[1:], *["2000", "0"][len(sys.argv) - 1 :]])
+logging.disable()
+with tempfile.TemporaryDirectory() as folder:
+    tracker, rng, seen = rich_store(Path(folder)).tracker, random.Random(seed), set()
+    by_kind = records_by_kind(tracker)
+    for _ in range(count):
+        while (data := forge(rng, by_kind)) is None:
+            pass
+        for question, error in failures_with(tracker, data):
+            frames = traceback.extract_tb(error.__traceback__)[-3:]
+            where = " > ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames)
+            if where not in seen:
+                seen.add(where)
+                print(f"{question}: {error!r:.140} in {where}\n  {data.decode()}", flush=True)
+    print(f"{count} forgeries of {len(by_kind)} kinds, {len(seen)} distinct failures")
+sys.exit(bool(seen))

@@ -1,0 +1,119 @@
+"""Records that pass for well-formed, and that no rltrack would have written."""
+
+import copy
+import json
+
+from project import sha
+
+import rltrack
+from faults.workloads import WORKLOADS, build
+from rltrack.records.edges import FLOWS
+from rltrack.records.models.base import KINDS
+from rltrack.records.models.envelope import validate_record
+from rltrack.records.record import encode_record
+from rltrack.tracker.results import as_json
+
+ODD = [
+    *(None, True, 0, -1, 2**63 - 1, 10**400, 1e308, -1e308, 5e-324, [], {}, [[]], {"": None}),
+    *("", "x", "-x", "=1+1", "../../x", "a\0b", "\x1b[2J\n'\"", "9999-99-99", sha(1)[7:]),
+]
+# These must answer whatever the store holds.
+LISTINGS = {
+    "runs": "run list",
+    "history": "history",
+    "status": "status",
+    "environments": "env list",
+    "benchmarks": "benchmark list",
+    "approvals": "approval list",
+    "approvers": "approver list",
+    "transfers": "transfer list",
+    "episodes": "episode list",
+    "outcomes": "outcome list",
+    "lineage": "lineage",
+}
+
+
+def rich_store(folder):
+    """A clone after every workload that adds records."""
+    ours = build(folder)
+    for name, workload in WORKLOADS.items():
+        if name not in ("init", "gc", "consolidate", "sync", "declare", "retract"):
+            workload(ours)
+    tracker = ours.tracker
+    with tracker.batch():
+        WORKLOADS["declare"](ours)
+        tracker.tag("done", "best")
+        tracker.revoke_approval(ours.grant("q3", home="here").id)
+    return ours
+
+
+def records_by_kind(tracker):
+    found = tracker.read(lambda view: {kind: view.facts.of_kind(kind) for kind in sorted(KINDS)})
+    return {kind: records for kind, records in found.items() if records}
+
+
+def forge(rng, by_kind):
+    """A true record with a few fields or edges changed, if that still passes validation."""
+    record = rng.choice(by_kind[rng.choice(list(by_kind))])
+    edges = [[e.type, *("" if end == record.id else end for end in e[1:])] for e in record.edges]
+    stored = json.loads(encode_record(record.kind, record.body, map(tuple, edges), None))
+    if record.event:
+        stored["event"] = record.event | {"nonce": f"{rng.getrandbits(64):x}"}
+    ids = [rng.choice(records).id for records in by_kind.values()]
+    ids += [f"{kind}-{rng.getrandbits(256):064x}" for kind in by_kind]
+    for _ in range(rng.randint(1, 3)):
+        rng.choice((_change_value, _change_edge))(rng, stored, ids)
+    data = json.dumps(stored).encode()
+    try:
+        validate_record(data)
+    except ValueError:
+        return None
+    return data
+
+
+def _places(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from _places(value[key])
+
+
+def _change_value(rng, stored, ids):
+    holder, key = rng.choice([*_places(stored["body"]), *_places(stored.get("event", {}))] or [({}, 0)])
+    if rng.random() < 0.2 and holder:
+        del holder[key]
+    else:
+        holder[key] = copy.deepcopy(rng.choice(ODD) if rng.random() < 0.8 else rng.choice(ids))
+
+
+def _change_edge(rng, stored, ids):
+    edges = stored["edges"]
+    if not edges or rng.random() < 0.4:
+        edge = dict(rng.choice(edges)) if edges and rng.random() < 0.5 else {"type": rng.choice(list(FLOWS))}
+        edges.insert(rng.choice((0, len(edges))), edge)
+    else:
+        edge = rng.choice(edges)
+    end = rng.choice(("from", "to"))
+    namesakes = [i for i in ids if i[:-65] == edge.get(end, "")[:-65]]
+    if rng.random() < 0.15:
+        edges.remove(edge) if rng.random() < 0.5 else edge.pop(end, None)
+    else:
+        edge[end] = rng.choice(namesakes if namesakes and rng.random() < 0.5 else ids)
+
+
+def failures_with(tracker, data):
+    """What goes wrong once the store holds the record: (question, error) pairs."""
+    with tracker.dry_run():
+        forged = tracker.write(lambda view: view.transaction.add_record(data))
+        questions = [(name, ()) for name in LISTINGS]
+        questions += [("simreal_gap", ()), ("leaderboard", ("holdout",)), ("run", ("done",))]
+        questions += [(name, (i,)) for name in ("show", "why") for i in {forged.id, forged.subject}]
+        found = []
+        for name, arguments in questions:
+            try:
+                json.dumps(as_json(getattr(tracker, name)(*arguments)), allow_nan=False)
+            except rltrack.Refusal as refusal:
+                found += [(name, refusal)] if name in LISTINGS else []
+            except Exception as error:  # noqa: BLE001  It is the finding.
+                found.append((name, error))
+    return found
