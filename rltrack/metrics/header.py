@@ -12,6 +12,7 @@ from rltrack.records.record import FORMAT, ID_PATTERN
 
 MAX_SEGMENT_POINTS = 1 << 17
 MAX_SEGMENT_SERIES = 1024
+MAX_HEADER_BYTES = 4 << 20
 SPOOL_SUFFIX = ".ndjson"
 
 
@@ -38,17 +39,23 @@ def spool_prefix(run: str) -> str:
     return run[4:20]
 
 
+def checked_run(run: str) -> str:
+    if not re.fullmatch(ID_PATTERN, run) or not run.startswith("run-"):
+        raise ValueError("it names no run")
+    return run
+
+
 def parse_header(line: bytes) -> Header:
     """Raises ValueError, with the cause, unless the header can be relied on."""
     try:
+        if len(line) > MAX_HEADER_BYTES:
+            raise ValueError(f"it is longer than {MAX_HEADER_BYTES >> 20} MiB")
         fields = json.loads(line)
         if fields["format"] != FORMAT:
             raise ValueError(f"segment format {fields['format']!r:.20} is unknown to this rltrack")
-        run, key, spool = fields["run"], fields.get("key"), fields.get("spool")
-        if not re.fullmatch(ID_PATTERN, run) or not run.startswith("run-"):
-            raise ValueError("it names no run")
+        key, spool = fields.get("key"), fields.get("spool")
         origin = Origin(
-            run,
+            checked_run(fields["run"]),
             as_step(fields["attempt"]),
             str(fields["writer"]),
             as_step(fields["sequence"]),
@@ -62,6 +69,9 @@ def parse_header(line: bytes) -> Header:
         }
         if not 0 < len(series) == len(fields["series"]) <= MAX_SEGMENT_SERIES:
             raise ValueError("its series are repeated, too many or missing")
+        # A few bytes can stand for a whole series, so bytes alone do not bound the work.
+        if sum(summary.points for summary in series.values()) > MAX_SEGMENT_POINTS:
+            raise ValueError("it holds too many points")
         return Header(origin, None if key is None else str(fields["digest"]), series)
     except DAMAGE as error:
         raise ValueError(f"bad segment header: {error}") from None

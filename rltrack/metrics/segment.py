@@ -11,7 +11,7 @@ import zstandard
 from blake3 import blake3
 
 from rltrack.metrics.columns import decode_column, encode_counter, encode_values
-from rltrack.metrics.header import MAX_SEGMENT_POINTS, MAX_SEGMENT_SERIES, Origin
+from rltrack.metrics.header import MAX_HEADER_BYTES, MAX_SEGMENT_POINTS, MAX_SEGMENT_SERIES, Origin
 from rltrack.metrics.points import DAMAGE, Points, SeriesKey, join, spell
 from rltrack.metrics.summary import summarize
 from rltrack.records.record import FORMAT, MAX_RECORD_BYTES
@@ -45,16 +45,20 @@ def _groups(batches: Iterable[tuple[SeriesKey, Points]]) -> Iterator[dict[Series
 
 def _packed(buffered: dict[SeriesKey, list[Points]]) -> Iterator[dict[SeriesKey, Points]]:
     group: dict[SeriesKey, Points] = {}
-    count = 0
+    count = key_bytes = 0
     for key in sorted(buffered):
-        points = join(buffered.pop(key))
+        points, size = join(buffered.pop(key)), len(orjson.dumps(tuple(key)))
         for start in range(0, len(points), MAX_SEGMENT_POINTS):
             piece = points[start : start + MAX_SEGMENT_POINTS]
-            if group and (count + len(piece) > _SHARED_POINTS or len(group) == MAX_SEGMENT_SERIES):
+            if group and (
+                count + len(piece) > _SHARED_POINTS
+                or len(group) == MAX_SEGMENT_SERIES
+                or key_bytes + size > MAX_HEADER_BYTES // 2  # The rest is for their summaries.
+            ):
                 yield group
-                group, count = {}, 0
+                group, count, key_bytes = {}, 0, 0
             group[key] = piece
-            count += len(piece)
+            count, key_bytes = count + len(piece), key_bytes + size
     if group:
         yield group
 
@@ -86,7 +90,7 @@ def header_line(data: bytes) -> bytes:
     """Without decompressing the rest. Raises ValueError if the frame is damaged."""
     try:
         stream: Any = zstandard.ZstdDecompressor().stream_reader(data)
-        return io.BufferedReader(stream).readline(MAX_DECODED_BYTES).removesuffix(b"\n")
+        return io.BufferedReader(stream).readline(MAX_HEADER_BYTES + 1).removesuffix(b"\n")
     except zstandard.ZstdError as error:
         raise ValueError(str(error)) from None
 
@@ -105,6 +109,9 @@ def split_segment(data: bytes) -> list[bytes]:
 def parse_series(line: bytes, count: int) -> Points:
     """Raises ValueError, with the cause, if the line is damaged."""
     try:
+        # Parsing takes thirty times the memory, so first see that it could be three columns.
+        if line.count(b",") + line.count(b"[") + line.count(b"{") > 3 * count + 64:
+            raise ValueError("it holds more values than its header says")
         columns = orjson.loads(line)
         steps = decode_column(columns["steps"], count)
         if getattr(steps, "typecode", None) != "q":

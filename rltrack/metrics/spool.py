@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from rltrack.metrics.columns import decode_column
-from rltrack.metrics.header import SPOOL_SUFFIX, spool_prefix
+from rltrack.metrics.header import SPOOL_SUFFIX, checked_run, spool_prefix
 from rltrack.metrics.points import (
     DAMAGE,
     Column,
@@ -27,6 +27,7 @@ from rltrack.metrics.points import (
     SeriesKey,
     as_column,
     as_number,
+    as_step,
     checked_key,
     series_key,
     spell,
@@ -152,6 +153,12 @@ def _from_raw(form: Any, *, gaps: bool = False) -> Column:
     return array(typecode, a2b_base64(form[typecode]))
 
 
+def _parse_owner(line: bytes) -> Owner:
+    """Its fields go into segments, and one that a segment cannot hold would stop every write."""
+    owner = Owner(**orjson.loads(line))
+    return owner._replace(run=checked_run(owner.run), attempt=as_step(owner.attempt))
+
+
 class SpoolReader:
     """A spool up to its last whole line. Raises OSError or ValueError if it is none."""
 
@@ -160,8 +167,8 @@ class SpoolReader:
         self.id = os.path.basename(path).removesuffix(SPOOL_SUFFIX).partition("-")[2]
         self._file = open(path, "rb")  # noqa: SIM115  Held so that sealing cannot take it away.
         try:
-            self.owner = Owner(**orjson.loads(self._file.readline(4096)))
-        except (TypeError, ValueError) as error:
+            self.owner = _parse_owner(self._file.readline(4096))
+        except DAMAGE as error:
             self.close()
             raise ValueError(f"its first line is damaged: {error}") from None
         self.start = self._file.tell()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from rltrack.records.refusals import BadInput
 
 MAX_DOCUMENT_BYTES = 16 << 20
+MAX_YAML_OR_TOML_BYTES = 2 << 20  # Their parsers are a hundred times slower.
 MAX_DEPTH = 64
 MAX_VALUES = 2_000_000
 FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".toml": "toml"}
@@ -21,6 +23,21 @@ class DuplicateKey(ValueError):
     def __init__(self, key: str) -> None:
         super().__init__(f"duplicate key {key!r}")
         self.key = key
+
+
+class TooManyValues(ValueError):
+    def __init__(self, cause: str = f"holds more than {MAX_VALUES:,} values") -> None:
+        super().__init__(cause)
+
+
+def require_few_values(text: str) -> None:
+    """Count JSON's values before parsing them, which takes thirty times their size in memory."""
+
+    def exceeds(rest: str) -> bool:
+        return max(rest.count(","), rest.count("[") + rest.count("{")) > MAX_VALUES
+
+    if exceeds(text) and exceeds(re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text, flags=re.DOTALL)):
+        raise TooManyValues
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -45,10 +62,18 @@ def parse_document(data: bytes, source: str) -> dict[str, Any]:
         )
     if len(data) > MAX_DOCUMENT_BYTES:
         raise _too_large(source, f"is larger than {MAX_DOCUMENT_BYTES >> 20} MiB")
+    if format_name != "json" and len(data) > MAX_YAML_OR_TOML_BYTES:
+        if source != "standard input" or data.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] != b"{":
+            raise _too_large(
+                source, f"is larger than {MAX_YAML_OR_TOML_BYTES >> 20} MiB, as only JSON may be"
+            )
+        format_name = "json"
     try:
         parsed = _PARSERS[format_name](data.decode("utf-8-sig"))
     except RecursionError:
         raise _too_large(source, f"is nested deeper than {MAX_DEPTH} levels") from None
+    except TooManyValues as error:
+        raise _too_large(source, str(error)) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(
@@ -98,8 +123,6 @@ def config_fields(value: Any) -> Mapping[Any, Any] | None:
 
 def _resolved(node: Any) -> Any:
     """OmegaConf's values, but the text of those that are unset or fetch a secret."""
-    import re
-
     written = sys.modules["omegaconf"].OmegaConf.to_container(node, resolve=False)
     found = {}
     for key, text in written.items() if isinstance(written, dict) else enumerate(written):
@@ -127,8 +150,8 @@ def plain_object(value: Any, source: str) -> dict[str, Any]:
             return item
         if depth > MAX_DEPTH:
             raise _too_large(source, f"is nested deeper than {MAX_DEPTH} levels")
-        if left < 0:  # YAML aliases can expand a small file without bound.
-            raise _too_large(source, f"holds more than {MAX_VALUES:,} values")
+        if left < 0:
+            raise _too_large(source, str(TooManyValues()))
         if type(item) not in (dict, list) and (fields := config_fields(item)) is not None:
             item = fields
         if hasattr(item, "items") and not isinstance(item, type):
@@ -179,6 +202,7 @@ class _Syntax(Exception):
 
 
 def _parse_json(text: str) -> Any:
+    require_few_values(text)
     try:
         return json.loads(text, object_pairs_hook=unique_keys)
     except json.JSONDecodeError as error:
@@ -191,8 +215,6 @@ def _parse_json(text: str) -> Any:
 
 def _line_of_duplicate(text: str) -> int | None:
     """The `json` module gives its hooks no position, so find the repeated key again."""
-    import re
-
     scopes: list[set[str]] = []
     for token in re.finditer(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}]', text):
         if token[0] == "{":
@@ -212,9 +234,22 @@ def _parse_yaml(text: str) -> Any:
     from ruamel.yaml.constructor import SafeConstructor
     from ruamel.yaml.error import YAMLError
     from ruamel.yaml.nodes import MappingNode, SequenceNode
+    from ruamel.yaml.scanner import Scanner
+
+    class Shallow(Scanner):
+        """Each open bracket makes every later token slower."""
+
+        def fetch_flow_collection_start(self, *arguments: Any, **options: Any) -> None:
+            if self.flow_level > MAX_DEPTH:
+                raise RecursionError
+            super().fetch_flow_collection_start(*arguments, **options)
 
     class Inert(SafeConstructor):
         """Reads the data under a tag such as `!!python/object`, and never acts on the tag."""
+
+        def construct_document(self, node: Any) -> Any:
+            _expanded_size(node, {})
+            return super().construct_document(node)
 
     def untagged(constructor: Any, tag: str, node: Any) -> Any:
         if isinstance(node, MappingNode):
@@ -226,18 +261,41 @@ def _parse_yaml(text: str) -> Any:
 
     Inert.add_multi_constructor("", untagged)
     reader = YAML(typ="safe", pure=True)  # YAML 1.2: `1e-4` is a number and `no` is text.
-    reader.Constructor = Inert
+    reader.Scanner, reader.Constructor = Shallow, Inert
     try:
         return reader.load(text)
-    except (YAMLError, ValueError, TypeError) as error:
+    except TooManyValues:
+        raise
+    # The library lets the rest through for `!!bool maybe`, `%YAML 1.3` and `"\UFFFFFFFF"`.
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error)
         raise _Syntax(cause, mark.line + 1 if mark else None) from None
 
 
+def _expanded_size(node: Any, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """A YAML node's values and characters once its aliases are expanded, without expanding them."""
+    if isinstance(node.value, str):
+        return 1, len(node.value)
+    if id(node) not in known:
+        parts = (part for item in node.value for part in (item if type(item) is tuple else [item]))
+        sizes = [_expanded_size(part, known) for part in parts]
+        values, characters = map(sum, zip((1, 0), *sizes, strict=True))
+        if values > MAX_VALUES:
+            raise TooManyValues
+        if characters > MAX_DOCUMENT_BYTES:
+            raise TooManyValues(f"expands to more than {MAX_DOCUMENT_BYTES >> 20} MiB")
+        known[id(node)] = values, characters
+    return known[id(node)]
+
+
 def _parse_toml(text: str) -> Any:
     import tomllib
 
+    # The parser's time and memory grow with the square of a dotted key's parts.
+    part = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+    if re.search(rf"(?:^|[\[{{,])(?:{part}){{{2 * MAX_DEPTH}}}", text, re.MULTILINE):
+        raise RecursionError
     try:
         return tomllib.loads(text)
     except ValueError as error:

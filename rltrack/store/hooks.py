@@ -147,7 +147,13 @@ class Hooks:
         git("config", "--file", settings, "core.hooksPath", str(self._detour))
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", common)
         for condition in (f"gitdir:{pattern}", f"gitdir:{pattern}/worktrees/"):
-            git("config", "--local", "--replace-all", f"includeIf.{condition}.path", _DETOUR_SETTINGS)
+            git(
+                "config",
+                "--local",
+                "--replace-all",
+                f"includeIf.{condition}.path",
+                _DETOUR_SETTINGS,
+            )
         if not self.are_active():
             self._remove_detour()
             raise Refusal(

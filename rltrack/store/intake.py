@@ -35,7 +35,7 @@ def take_in(index: Index, repository: Repository, objects: Objects, note: Note) 
 
     try:
         if data.startswith(_ZSTD_MAGIC):
-            _decode_segment(data)
+            decode_segment(data)
             return add_segment(index, note.target, data)
         record = validate_record(data)
     except ValueError as error:
@@ -56,7 +56,7 @@ def add_segment(index: Index, blob: str, data: bytes) -> set[str]:
     return {header.origin.run}
 
 
-def _decode_segment(data: bytes) -> None:
+def decode_segment(data: bytes) -> None:
     """A sound header says nothing of the points behind it. Raises ValueError."""
     from rltrack.metrics.segment import parse_series, split_segment
 

@@ -43,6 +43,7 @@ def consolidate(repository: Repository, most: int = _MOST_PACKS) -> None:
     sizes = {}
     for name in _outside_multi_pack_index(folder, names):
         with contextlib.suppress(FileNotFoundError):
+            os.stat(os.path.join(folder, f"{name}.idx"))  # Git deletes this one first.
             sizes[name] = os.path.getsize(os.path.join(folder, f"{name}.pack"))
     # Each pack that stays is larger than all smaller ones together, so few bytes are rewritten.
     merged, kept = sorted(sizes, key=sizes.__getitem__), []
@@ -56,11 +57,16 @@ def consolidate(repository: Repository, most: int = _MOST_PACKS) -> None:
         kept.append(f"pack-{made.stdout.decode().strip()}")
         sync_folder(folder)
         for name in set(_outside_multi_pack_index(folder, merged)) - set(kept):
-            for extension in ("idx", "pack", "rev", "keep"):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(os.path.join(folder, f"{name}.{extension}"))
+            remove_pack(os.path.join(folder, name))
     with open(pack_list_path(repository), "w") as file:  # In place: git may have it open.
         file.writelines(f"{name}.pack\n" for name in kept)
+
+
+def remove_pack(stem: str) -> None:
+    """The objects go first: if this is cut short, an index alone is harmless, and git clears it."""
+    for extension in ("pack", "idx", "rev", "keep", "bitmap", "promisor", "mtimes"):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"{stem}.{extension}")
 
 
 def _outside_multi_pack_index(folder: str, names: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rltrack.store.git import NO_HOOKS, Repository
 from rltrack.store.notes import NOTES_REF, STORE_REF, TRACKING_REFS
-from rltrack.store.packs import DURABLE, object_ids
+from rltrack.store.packs import DURABLE, object_ids, remove_pack
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.system import sync_folder
 
@@ -74,7 +74,7 @@ def _shred(repository: Repository, blobs: Set[str]) -> set[str]:
 
 def _repack(repository: Repository, index: Path, kept: list[str]) -> None:
     folder = index.parent
-    if kept:
+    if kept and index.with_suffix(".pack").exists():
         options = ("-q", "--delta-base-offset", "--window=0", str(folder / "pack"))
         settings = (*DURABLE, "-c", "pack.packSizeLimit=0")
         made = repository.git(*settings, "pack-objects", *options, stdin="\n".join(kept).encode())
@@ -83,5 +83,6 @@ def _repack(repository: Repository, index: Path, kept: list[str]) -> None:
         sync_folder(str(folder))
     # A cache of git's, which must not name a pack that is gone.
     shutil.rmtree(folder / "multi-pack-index.d", ignore_errors=True)
-    for path in (*folder.glob("multi-pack-index*"), index, *folder.glob(f"{index.stem}.*")):
+    for path in folder.glob("multi-pack-index*"):
         path.unlink(missing_ok=True)
+    remove_pack(str(index.with_suffix("")))

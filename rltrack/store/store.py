@@ -77,7 +77,7 @@ class Store:
             yield
             return
         with contextlib.ExitStack() as stack:
-            with _storage_faults():
+            with storage_faults():
                 stack.enter_context(locked(os.path.join(self.repository.home, "lock")))
             self._holds_lock = True
             try:
@@ -125,7 +125,7 @@ class Store:
 
     def _publish(self, index: Index, transaction: Transaction) -> None:
         self.summarize(transaction)
-        with _storage_faults():
+        with storage_faults():
             try:
                 parents = [transaction.tip]
                 tip = self.writer.commit(STORE_REF, parents, transaction.blobs, follower=NOTES_REF)
@@ -175,7 +175,9 @@ class Store:
     def index(self) -> Index:
         if self._opened_index is None:
             folder = os.path.join(self.repository.home, "index")
-            self._opened_index = Index(folder, in_memory=self._is_diskless or bool(_inherited_indexes))
+            self._opened_index = Index(
+                folder, in_memory=self._is_diskless or bool(_inherited_indexes)
+            )
         return self._opened_index
 
     def _begin(self, statement: str) -> tuple[Index, str]:
@@ -236,7 +238,7 @@ class Store:
                 f"{commit} is not a commit, so it is no copy of the store",
                 f"Delete the {NOTES_REF} that points at it; the next push restores it.",
             )
-        with self.lock(), _storage_faults(), contextlib.ExitStack() as stack:
+        with self.lock(), storage_faults(), contextlib.ExitStack() as stack:
             if self._in_use.acquire(blocking=False):  # Or this thread holds it already.
                 stack.callback(self._in_use.release)
             for _ in range(_MERGE_ATTEMPTS):
@@ -369,7 +371,7 @@ in_forked_child(_set_open_indexes_aside)
 
 
 @contextmanager
-def _storage_faults() -> Iterator[None]:
+def storage_faults() -> Iterator[None]:
     try:
         yield
     except OSError as error:

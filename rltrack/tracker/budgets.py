@@ -22,6 +22,7 @@ from rltrack.store.home import directory_home, offer, remote_home
 from rltrack.store.intake import MAX_NOTE_BYTES
 from rltrack.store.lock import locked
 from rltrack.store.notes import diff_notes
+from rltrack.store.store import storage_faults
 from rltrack.store.transaction import Transaction
 from rltrack.store.transport import fetch_store, store_remote
 from rltrack.system import replace_file
@@ -103,7 +104,7 @@ def spend(
         return report(view, view.facts.get(paid), True)
 
     def settle() -> None:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):  # The spend has landed, whatever the disk says now.
             os.unlink(pending)
 
     is_own_transaction = _open_transaction(workspace) is None
@@ -146,7 +147,7 @@ def write_through_home(
     if (transaction := _open_transaction(workspace)) is not None:
         return route.within(transaction, operation)
     # Not the store's lock, which must never wait on a network.
-    with locked(os.path.join(workspace.repository.home, "budget-lock")):
+    with storage_faults(), locked(os.path.join(workspace.repository.home, "budget-lock")):
         for attempt in range(_ATTEMPTS):
             with contextlib.suppress(_Overtaken):
                 return route.attempt(operation)

@@ -30,7 +30,9 @@ own_spools: set[str] = set()  # Open in this process, so there is no need to loo
 
 
 def next_sequence(segments: list[Segment]) -> int:
-    return max((segment.header.origin.sequence + 1 for segment in segments), default=0)
+    """Capped, so that a forged number cannot make every later segment invalid."""
+    highest = max((segment.header.origin.sequence for segment in segments), default=-1)
+    return min(highest + 1, 2**62)
 
 
 def seal(view: View, spool: SpoolReader, *, is_complete: bool) -> None:

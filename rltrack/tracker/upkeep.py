@@ -16,6 +16,7 @@ from rltrack.store.notes import diff_notes
 from rltrack.store.packs import consolidate
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.shredding import clear_caches, finish_purges
+from rltrack.store.store import storage_faults
 from rltrack.store.tombstones import Tombstones
 from rltrack.tracker.purge_rules import PURGE_RULES
 from rltrack.tracker.results import as_json
@@ -123,7 +124,7 @@ def gc(workspace: Workspace) -> Collected:
         files = [*packs.glob("pack-*"), *home.glob("index/*"), *home.glob("cache/*")]
         return sum(file.suffix == ".pack" for file in files), sum(map(_size, files))
 
-    with store.lock():
+    with store.lock(), storage_faults():
         before, tip = measure(), store.merge(store.tip())
         store.writer.close()
         if PurgeLedger(repository).held.read():

@@ -3,10 +3,10 @@
 import copy
 import json
 
+from faults.workloads import WORKLOADS, build
 from project import sha
 
 import rltrack
-from faults.workloads import WORKLOADS, build
 from rltrack.records.edges import FLOWS
 from rltrack.records.models.base import KINDS
 from rltrack.records.models.envelope import validate_record
@@ -79,7 +79,9 @@ def _places(value):
 
 
 def _change_value(rng, stored, ids):
-    holder, key = rng.choice([*_places(stored["body"]), *_places(stored.get("event", {}))] or [({}, 0)])
+    holder, key = rng.choice(
+        [*_places(stored["body"]), *_places(stored.get("event", {}))] or [({}, 0)]
+    )
     if rng.random() < 0.2 and holder:
         del holder[key]
     else:
@@ -89,7 +91,11 @@ def _change_value(rng, stored, ids):
 def _change_edge(rng, stored, ids):
     edges = stored["edges"]
     if not edges or rng.random() < 0.4:
-        edge = dict(rng.choice(edges)) if edges and rng.random() < 0.5 else {"type": rng.choice(list(FLOWS))}
+        edge = (
+            dict(rng.choice(edges))
+            if edges and rng.random() < 0.5
+            else {"type": rng.choice(list(FLOWS))}
+        )
         edges.insert(rng.choice((0, len(edges))), edge)
     else:
         edge = rng.choice(edges)

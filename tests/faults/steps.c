@@ -58,7 +58,8 @@ static int step(const char *call, const char *path, int needs_room) {
         if (plan->fault == KILL_ONE && !is_server) raise(SIGKILL);
         die_if_struck();
     }
-    if (!plan->struck || !(plan->fault == READ_ONLY || (plan->fault == FULL && needs_room))) return 0;
+    int fails = plan->fault == FULL ? needs_room : plan->fault == READ_ONLY && !is_server;
+    if (!plan->struck || !fails) return 0;
     errno = plan->fault == FULL ? ENOSPC : EROFS;
     return 1;
 }

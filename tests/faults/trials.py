@@ -27,12 +27,12 @@ import time
 import traceback
 from pathlib import Path
 
+from faults.workloads import SECRET, WORKLOADS, build
 from lineages import Programme
 from team import holds
 
 import rltrack
 import rltrack.tracker
-from faults.workloads import SECRET, WORKLOADS, build
 from rltrack.records.models.base import KINDS
 from rltrack.tracker.results import as_json
 

@@ -44,7 +44,8 @@ class Body(Model):
     kind: ClassVar[str]
     # A definition holds no author or time, so that it has one id everywhere.
     is_definition: ClassVar[bool] = False
-    # Each entry is (edge type, kind at its far end); a record without one is unreadable.
+    # Each entry is (edge type, kind at its far end); a record without one is unreadable,
+    # and so is one that is `about` a kind that is not listed.
     needs: ClassVar[tuple[tuple[str, str | None], ...]] = ()
 
     def __init_subclass__(cls, **options: Any) -> None:

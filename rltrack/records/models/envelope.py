@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from rltrack.records.documents import plain_object, unique_keys
+from rltrack.records.documents import plain_object, require_few_values, unique_keys
 from rltrack.records.edges import FLOWS
-from rltrack.records.models.base import KINDS, CommitId, Model, RecordId
+from rltrack.records.models.base import KINDS, Body, CommitId, Model, RecordId
 from rltrack.records.record import FORMAT, Record, decode_record, kind_of
 from rltrack.records.refusals import BadInput
 
@@ -44,8 +44,9 @@ class NotUnderstood(ValueError):
 def validate_record(data: bytes) -> Record:
     """Raises ValueError, with the cause, unless this release can rely on the record."""
     try:
+        require_few_values(text := data.decode())
         parsed = json.loads(
-            data.decode(),
+            text,
             object_pairs_hook=unique_keys,
             parse_float=_finite,
             parse_constant=_finite,
@@ -75,17 +76,32 @@ def validate_record(data: bytes) -> Record:
     if model.is_definition == (envelope.event is not None):
         raise ValueError("only events, and all events, have an author and a time")
     record = decode_record(data)
+    _check_edges(record, model)
+    return record
+
+
+def _check_edges(record: Record, model: type[Body]) -> None:
+    """Readers take an edge's type as its meaning, so its ends must be what they will assume."""
+    subjects = record.targets("about")
+    subject_kinds = {kind for edge_type, kind in model.needs if edge_type == "about"}
     far_ends = set()
     for edge in record.edges:
         if edge.type not in FLOWS:
             raise NotUnderstood(f"edge type {edge.type!r:.40} is unknown to this rltrack")
-        far_end = edge.target if edge.type == "about" else edge.source
+        if edge.type == "about":
+            far_end = edge.target
+            fits = edge.source == record.id and bool(subject_kinds & {None, kind_of(far_end)})
+        else:
+            far_end = edge.source
+            fits = edge.target == record.id or edge.target in subjects
+        # A tombstone is about anything, and repeats the edges of what it erased.
+        if not fits and record.kind != "purge":
+            raise ValueError(f"its {edge.type} edge joins records that it cannot speak for")
         if far_end != record.id:
             far_ends |= {(edge.type, kind_of(far_end)), (edge.type, None)}
     for edge_type, kind in model.needs:
         if (edge_type, kind) not in far_ends:
             raise ValueError(f"it lacks its {edge_type} edge")
-    return record
 
 
 def _finite(text: str) -> float:
