@@ -10,7 +10,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).parents[1])
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from faults.forgeries import failures_with, forge, records_by_kind, rich_store
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import atheris
 
-sys.path[0] = str(Path(__file__).parents[1])
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 with atheris.instrument_imports(include=["rltrack"]), contextlib.redirect_stderr(io.StringIO()):
     from faults.parsers import PARSERS

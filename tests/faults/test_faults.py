@@ -1,0 +1,69 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from faults.trials import FAULTS, preloading
+from faults.workloads import MECHANISMS
+from project import Project
+
+SHARED_LOCKS = ("packed-refs.lock", "config.lock")
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
+def test_a_fault_at_any_step_loses_nothing_and_needs_no_repair(tmp_path):
+    """A seeded share of `tests/benchmarks/fault_injection.py`."""
+    plan = (tmp_path, "0.003", "3", " ".join(FAULTS), " ".join(MECHANISMS))
+    command = [sys.executable, "-m", "faults.trials", *plan]
+    done = subprocess.run(command, env=preloading(tmp_path), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert int(done.stdout.split()[0]) > 10
+
+
+def left_at(project, path, moment):
+    os.utime(file := project.write(f".git/{path}", ""), (moment, moment))
+    return file
+
+
+def test_the_locks_that_a_killed_git_of_ours_left_are_cleared(project):
+    left_at(project, "rltrack/changing/dead", 100)
+    locks = [left_at(project, p, 101) for p in (*SHARED_LOCKS, "refs/rltrack/remotes/o/r.lock")]
+    users = [left_at(project, path, 101) for path in ("index.lock", "refs/heads/main.lock")]
+    project.tracker.create_run("a", env="grid")
+    assert [lock.exists() for lock in (*locks, *users)] == [False] * 3 + [True] * 2
+    assert list((project.root / ".git/rltrack/changing").iterdir()) == []
+
+
+@pytest.mark.parametrize("one_of_ours_died_later", [False, True])
+def test_a_lock_that_no_git_of_ours_can_have_left_stays(project, one_of_ours_died_later):
+    locks = [left_at(project, path, 100) for path in SHARED_LOCKS]
+    if one_of_ours_died_later:
+        left_at(project, "rltrack/changing/dead", 101)
+    project.tracker.create_run("a", env="grid")
+    assert all(lock.exists() for lock in locks)
+
+
+@pytest.mark.parametrize("extension", ["idx", "pack"])
+def test_a_pack_that_was_half_deleted_does_not_stop_packing(project, extension):
+    folder = project.root / ".git/objects/pack"
+    project.train("a")
+    left = {path: path.read_bytes() for path in folder.glob(f"*.{extension}")}
+    listed = (project.root / ".git/rltrack/packs").read_text()
+    project.tracker.gc()
+    for path, content in left.items():
+        path.exists() or path.write_bytes(content)
+    project.write(".git/rltrack/packs", listed + (project.root / ".git/rltrack/packs").read_text())
+    project.train("b")
+    packed = project.tracker.gc()
+    assert packed.packs_after < packed.packs_before
+    project.tracker.purge("a")
+    assert [run.name for run in Project(project.root).tracker.runs()] == ["b"]
+
+
+def test_runs_are_listed_when_the_index_can_no_longer_be_written(project):
+    project.train("a")
+    project.tracker.store.index.db.execute("UPDATE state SET tip = NULL")
+    project.tracker.store.index.db.execute("PRAGMA query_only = ON")
+    assert [run.name for run in project.tracker.runs()] == ["a"]

@@ -1,0 +1,98 @@
+import json
+import random
+from array import array
+
+import pytest
+import zstandard
+from faults.forgeries import failures_with, forge, records_by_kind, rich_store
+from faults.oversized import CASES
+from faults.parsers import ORIGIN, PARSERS, storable
+from team import add_note, log
+
+from rltrack.metrics.points import Points, series_key
+from rltrack.metrics.segment import encode_segment
+from rltrack.records.documents import parse_document
+from rltrack.records.edges import Edge, about
+from rltrack.records.record import encode_record
+from rltrack.records.refusals import BadInput
+
+ONE_POINT = Points(array("q", [0]), array("d", [1]))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_input_past_a_limit_is_refused_for_that_reason(name):
+    read, make = CASES[name]
+    with pytest.raises(
+        (BadInput, ValueError), match=r"(larger|deeper|longer|more|values) than|too"
+    ):
+        read(make())
+
+
+def test_what_only_looks_oversized_is_read():
+    commas = json.dumps({"a": '\\",' * 2_100_000}).encode()
+    assert len(parse_document(commas, "a.json")["a"]) == 6_300_000
+    assert parse_document(commas, "-").keys() == {"a"}
+    assert len(parse_document(b"a = [" + b"0.5, " * 1000 + b"]", "a.toml")["a"]) == 1000
+    assert parse_document(b"a: &a {b: 1}\nc: {<<: *a}", "a.yaml") == {"a": {"b": 1}, "c": {"b": 1}}
+
+
+def test_series_with_long_tags_are_spread_over_segments_that_readers_accept():
+    tags = {str(number): "x" * 1000 for number in range(40)}
+    storable((series_key(f"m{number}", tags, None), ONE_POINT) for number in range(120))
+
+
+@pytest.mark.parametrize("text", ["a: !!bool maybe", "%YAML 1.3\n---\na: 1", 'a: "\\UC0000041"'])
+def test_yaml_that_trips_its_parser_is_refused(text):
+    with pytest.raises(BadInput, match="invalid_yaml"):
+        parse_document(text.encode(), "a.yaml")
+
+
+@pytest.mark.parametrize("name", PARSERS)
+def test_a_parser_reads_or_refuses_whatever_byte_is_changed(name, tmp_path):
+    (parse, seeds), rng = PARSERS[name], random.Random(0)
+    for seed in seeds(tmp_path):
+        for _ in range(20):
+            at = rng.randrange(len(seed))
+            parse(seed[:at] + bytes([rng.choice(b'\0\n"[{,-9\xff')]) + seed[at + 1 :], tmp_path)
+
+
+def test_a_spool_with_a_damaged_owner_is_set_aside_and_stops_no_write(project):
+    with project.tracker.start_run("a", env="grid") as run:
+        run.log({"m": 1})
+        (spool,) = (project.root / ".git/rltrack/spools").iterdir()
+        content = spool.read_bytes()
+    spool.with_stem(f"{spool.stem}0").write_bytes(content.replace(b'"attempt":1', b'"attempt":-1'))
+    project.tracker.create_run("next", env="grid")
+    assert [each.suffix for each in spool.parent.iterdir()] == [".orphan"]
+
+
+def test_a_forged_sequence_number_does_not_stop_later_appends(project):
+    run = project.tracker.create_run("a", env="grid").id
+    origin = ORIGIN._replace(run=run, sequence=2**63 - 1)
+    data = encode_segment(origin, {series_key("loss", None, None): ONE_POINT})
+    assert data.startswith(zstandard.FRAME_HEADER) and add_note(project, data)
+    log(project, run, 1, 2.0)
+    assert project.tracker.series("a", "loss").values.tolist() == [1, 2]
+
+
+def test_a_record_cannot_hold_edges_between_others(project):
+    first, second = (project.train(name).id for name in "ab")
+    run = project.tracker.read(lambda view: view.facts.get(first))
+    env = run.source("trained_on")
+    for kind, body, edges in (
+        ("run", run.body, [Edge("trained_on", env), about(second)]),
+        ("note", {"text": "x"}, [about(first), Edge("base", first, second)]),
+        ("note", {"text": "x"}, [Edge("about", first, second)]),
+    ):
+        add_note(project, encode_record(kind, body, edges, run.event))
+    notes = project.tracker.read(lambda view: view.facts.quarantined())
+    assert ["cannot speak for" in note.cause for note in notes] == [True] * 3
+
+
+@pytest.mark.heavy
+def test_no_valid_record_stops_a_listing(tmp_path):
+    tracker, rng = rich_store(tmp_path).tracker, random.Random(0)
+    by_kind = records_by_kind(tracker)
+    forgeries = list(filter(None, (forge(rng, by_kind) for _ in range(150))))
+    assert len(forgeries) > 10
+    assert [failure for data in forgeries for failure in failures_with(tracker, data)] == []
