@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import subprocess
 from collections.abc import Callable
 
 _LOCAL_FILESYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
@@ -39,6 +40,16 @@ def signal_group(leader: int, number: int) -> bool:
     except (ProcessLookupError, PermissionError):
         return False
     return True
+
+
+def describe_process(pid: int) -> tuple[int, list[str]]:
+    """Its parent and its command line. Slim Linux images lack `ps`, and macOS lacks /proc."""
+    if not os.path.isdir("/proc/self"):
+        asked = ["ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
+        parent, *command = os.fsdecode(subprocess.check_output(asked)).split()
+        return int(parent), command
+    with open(f"/proc/{pid}/stat", "rb") as stat, open(f"/proc/{pid}/cmdline", "rb") as line:
+        return int(stat.read().rpartition(b")")[2].split()[1]), os.fsdecode(line.read()).split("\0")
 
 
 def processor() -> str:

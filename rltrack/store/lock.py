@@ -22,7 +22,7 @@ def locked(path: str) -> Iterator[None]:
     _open_descriptors.add(descriptor)
     try:
         _wait_for(descriptor)
-        os.pwrite(descriptor, f"process {pid} on {host_name()}".ljust(128).encode(), 0)
+        os.write(descriptor, f"process {pid} on {host_name()}".ljust(128).encode())
         yield
     finally:
         if pid == os.getpid():
@@ -36,7 +36,7 @@ def _wait_for(descriptor: int) -> None:
     while not try_lock(descriptor):
         waited = time.monotonic() - began
         if waited > float(os.environ.get("RLTRACK_LOCK_SECONDS", _DEFAULT_WAIT_SECONDS)):
-            holder = os.pread(descriptor, 128, 0).decode(errors="replace").strip()
+            holder = os.read(descriptor, 128).decode(errors="replace").strip()
             raise TryAgain(
                 "lock_conflict",
                 f"{holder or 'another process'} has held the store's lock for {waited:.0f} s",

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from collections.abc import Iterator
+
+from rltrack.system import describe_process
 
 _TAKE_A_VALUE = ("--push-option", "--repo", "--receive-pack", "--exec", "--recurse-submodules")
 
@@ -43,15 +44,5 @@ def asks_for_dry_run(arguments: list[str]) -> bool:
 def _ancestors() -> Iterator[list[str]]:
     pid = os.getppid()
     while pid:
-        pid, command = _process(pid)
+        pid, command = describe_process(pid)
         yield command or [""]
-
-
-def _process(pid: int) -> tuple[int, list[str]]:
-    """Its parent and its command line. Slim Linux images lack `ps`, and macOS lacks /proc."""
-    if not os.path.isdir("/proc/self"):
-        asked = ["ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
-        parent, *command = os.fsdecode(subprocess.check_output(asked)).split()
-        return int(parent), command
-    with open(f"/proc/{pid}/stat", "rb") as stat, open(f"/proc/{pid}/cmdline", "rb") as line:
-        return int(stat.read().rpartition(b")")[2].split()[1]), os.fsdecode(line.read()).split("\0")
