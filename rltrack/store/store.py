@@ -31,6 +31,7 @@ from rltrack.system import before_fork, in_forked_child
 
 SETTINGS_FILE = "rltrack.toml"
 _MERGE_ATTEMPTS = 20
+_CANNOT_WRITE = ("store_write_failed", "git_failed")  # Which must not stop a reader.
 
 # Given the records that new facts bear on, what listings should now know of which records.
 Summarize = Callable[[Facts, set[str]], Iterable[tuple[Record, object]]]
@@ -55,7 +56,7 @@ class Store:
         self.writer = Writer(repository, self.objects)
         self.memo: Memo | None = None  # For snapshots; a transaction derives everything anew.
         self._opened_index: Index | None = None
-        self._holds_lock = self._is_diskless = False
+        self._holds_lock = self._is_diskless = self._has_warned = False
         self._pid = os.getpid()
         self._in_use = threading.Lock()
         _stores.add(self)
@@ -219,7 +220,15 @@ class Store:
             return tip
         if tip is not None and not self._holds_lock and published in self.objects.commit(tip)[1]:
             return tip  # A writer is between its two refs.
-        return self.receive(published or str(tip)).tip
+        try:
+            return self.receive(published or str(tip)).tip
+        except Refusal as refusal:
+            if tip is None or self._holds_lock or refusal.code not in _CANNOT_WRITE:
+                raise
+            if not self._has_warned:
+                notify(f"{NOTES_REF} is not merged in, so this may lack records: {refusal.message}")
+            self._has_warned = True
+            return tip
 
     def merge(self, commit: str) -> str:
         """Make the store the union of itself and a fetched tip, and return its new tip.
