@@ -9,6 +9,7 @@ import click
 
 from rltrack.cli.command import command
 from rltrack.cli.text import arrows, cell, line, paint, state, table, told_apart, verdict
+from rltrack.records.record import short
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
@@ -59,6 +60,8 @@ def _render_leaderboard(board: Leaderboard) -> Iterator[str]:
             (*cells(e), state(e.state), arrows(e.path[:-1], board.labels)) for e in board.unranked
         ]
         yield from table(rows, (*headers, "state", "through"), indent="  ")
+    if others := ", ".join(map(short, board.other_versions)):
+        yield f"Other versions of it have results, each on a board of its own: {others}"
 
 
 @command(None, "leaderboard", _render_leaderboard, "leaderboard holdout --env grid")

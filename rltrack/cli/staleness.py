@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rltrack.api import Tracker
     from rltrack.tracker.audit import Conflict
     from rltrack.tracker.results import Fields
-    from rltrack.tracker.staleness import Affected, Changed, Invalidation, Status, Why
+    from rltrack.tracker.staleness import Affected, Changed, Input, Invalidation, Status, Why
     from rltrack.tracker.unpushed import Unpushed
 
 _MOST_ROWS = 100
@@ -35,7 +35,9 @@ def render_status(status: Status) -> Iterator[str]:
     for changed in status.changed:
         files = ", ".join(changed.files)
         yield f"{changed.name}@{changed.version} changed in this checkout: {files}"
-        if changed.cosmetic:
+        if changed.spec_missing:
+            yield f"  If its spec only moved: rltrack {changed.kind} register --file NEW_PATH"
+        elif changed.cosmetic:
             accept = _accept("equate", changed, status)
             yield f"  Only comments or formatting differ. To keep its results: {accept}"
     if status.stale:
@@ -109,9 +111,14 @@ def invalidate(tracker: Tracker, ref: str) -> Invalidation:
 
 
 def _render_why(why: Why) -> Iterator[str]:
-    yield line(f"{why.kind} {why.name} is ", paint("void", "red") if why.void else state(why.state))
+    def standing(record: Why | Input) -> str:
+        return paint("void", "red") if record.void else state(record.state)
+
+    yield line(f"{why.kind} {why.name} is ", standing(why))
     if why.void:
         yield f"  since {why.void}"
+    elif source := next((each for each in why.upstream if each.void), None):
+        yield paint(f"  but it rests on {source.name}, which is void: {source.void}", "red")
     if len(why.path) > 1:
         yield f"  through {arrows(why.path, why.labels)}"
     if why.files:
@@ -121,7 +128,7 @@ def _render_why(why: Why) -> Iterator[str]:
         return
     yield f"It rests on {count(len(why.upstream), 'record')}"
     rows = [
-        (u.kind, why.labels[u.id], state(u.state), arrows(u.path, why.labels)) for u in why.upstream
+        (u.kind, why.labels[u.id], standing(u), arrows(u.path, why.labels)) for u in why.upstream
     ]
     yield from table(rows, indent="  ")
 

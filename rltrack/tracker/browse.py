@@ -12,7 +12,7 @@ from rltrack.tracker.labels import labels, name_of, names
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Listing
 from rltrack.tracker.retractions import is_retracted
-from rltrack.tracker.standing import mark_of, void_reason
+from rltrack.tracker.standing import mark_of, void_reasons
 from rltrack.tracker.tags import tags_of
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
@@ -63,7 +63,7 @@ def show(view: View, reference: Reference) -> Shown:
         name,
         state,
         is_stale(state),
-        void_reason(view, record.id),
+        void_reasons(view, [record.id]).get(record.id),
         sorted({each.body["name"] for each in view.facts.latest_renames(record.id)} - {name}),
         tags_of(view.facts, record.id),
         _rows(view, notes),

@@ -51,6 +51,11 @@ class Comparison(Generic[Tree]):
         changed = [pin.what for pin in self.drift(version)]
         return bool(changed) and all(p in was and meaning(self.files, p) == was[p] for p in changed)
 
+    def lacks_spec_file(self, version: str) -> bool:
+        paths = spec_paths(self.declarations(version))
+        changed = {pin.what for pin in self.drift(version)}
+        return not changed.isdisjoint(paths) and not any(map(self.files.digest, paths))
+
     def declarations(self, version: str) -> list[Record]:
         return self._facts.about(version, "declaration")
 

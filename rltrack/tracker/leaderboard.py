@@ -55,6 +55,7 @@ class Leaderboard(HasRows[Entry]):
     rows: list[Entry]
     unranked: list[Entry]  # Those that do not stand in this checkout.
     contaminated: list[Entry]  # Listed apart on request.
+    other_versions: list[str]  # Of the benchmark, whose results have boards of their own.
     labels: dict[str, str]
 
 
@@ -110,8 +111,19 @@ def _rank(
         rows,
         [entry for entry in ordered if not stands(entry.state)],
         [entry for entry in standing_rows if entry.contamination == "contaminated"],
+        _other_scored_versions(view, version),
         labels(view.facts, {version, *(i for entry in ordered for i in _mentioned(entry) if i)}),
     )
+
+
+def _other_scored_versions(view: View, version: str) -> list[str]:
+    namesakes = set(view.facts.named(view.facts.get(version).body["name"]))
+    return [
+        other
+        for other in sorted(namesakes.difference(view.checkout.equated(version)))
+        if kind_of(other) == "benchmark"
+        and view.facts.reachable([other], ["measured"], "downstream") != {other}
+    ]
 
 
 def _mentioned(entry: Entry) -> list[str | None]:

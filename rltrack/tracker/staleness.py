@@ -21,7 +21,7 @@ from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.references import Reference, candidates, repository_paths, resolve
 from rltrack.tracker.replacements import Replacements
 from rltrack.tracker.results import Fields, as_json
-from rltrack.tracker.standing import Causes, Standing, causes, marks, stamp, void_reason
+from rltrack.tracker.standing import Causes, Standing, causes, marks, stamp, void_reasons
 from rltrack.tracker.unpushed import Unpushed, unpushed
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
@@ -52,6 +52,7 @@ class Changed:
     version: str
     files: list[str]
     cosmetic: bool  # Only comments or formatting differ.
+    spec_missing: bool  # Its spec file was deleted, or moved.
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Status:
 @dataclass
 class Input(Affected):
     state: State
+    void: str | None  # Why, for a generation or promotion that is.
 
 
 @dataclass
@@ -226,6 +228,7 @@ def described(view: View, versions: Collection[str], against: Comparison[Any]) -
             version_of(version),
             [pin.what for pin in against.drift(version.id)],
             against.is_cosmetic(version.id),
+            against.lacks_spec_file(version.id),
         )
         for version in view.facts.get_many(versions).values()
     ]
@@ -238,9 +241,10 @@ def why(view: View, reference: Reference) -> Why:
     subject = resolve(view, reference)
     standing = Standing(view, [subject])
     reached = standing.provenance.reached
+    void = void_reasons(view, reached)
     upstream = [
-        Input(each.id, each.kind, each.name, each.path[::-1], standing.state(each.id))
-        for each in affected(view, reached, reached.keys() - {subject})
+        Input(a.id, a.kind, a.name, a.path[::-1], standing.state(a.id), void.get(a.id))
+        for a in affected(view, reached, reached.keys() - {subject})
     ]
     path = standing.path(subject)
     has_pins = bool(path) and kind_of(path[0]) in VERSION_KINDS and view.facts.has(path[0])
@@ -250,7 +254,7 @@ def why(view: View, reference: Reference) -> Why:
         kind_of(subject),
         name_of(view.facts, subject),
         standing.state(subject),
-        void_reason(view, subject),
+        void.get(subject),
         path,
         [pin.what for pin in drift],
         upstream,

@@ -94,13 +94,20 @@ class Standing:
         return [] if state == "current" else self._spread[state][record_id]
 
 
-def void_reason(view: View, record_id: str) -> str | None:
-    """Why a generation or its promotion is void, which its state alone does not tell."""
-    if kind_of(record_id) not in ("generation", "promotion"):
-        return None
+def void_reasons(view: View, ids: Iterable[str]) -> dict[str, str]:
+    """Why generations or their promotions are void, which their states alone do not tell."""
+    judged = [i for i in ids if kind_of(i) in ("generation", "promotion") and view.facts.has(i)]
+    if not judged:
+        return {}
     from rltrack.tracker.ancestry import Ancestry
 
-    if not view.facts.has(generation := view.facts.get(record_id).subject):
-        return "the store lacks its generation"
-    fault = Ancestry(view, [generation], tolerant=True).links[generation].fault
-    return fault.message if fault else None
+    generations = {i: view.facts.get(i).subject for i in judged}
+    present = sorted(filter(view.facts.has, set(generations.values())))
+    links = Ancestry(view, present, tolerant=True).links
+    reasons = {}
+    for record_id, generation in generations.items():
+        if not view.facts.has(generation):
+            reasons[record_id] = "the store lacks its generation"
+        elif fault := links[generation].fault:
+            reasons[record_id] = fault.message
+    return reasons

@@ -138,6 +138,7 @@ def test_show_says_that_a_renamed_generation_is_still_void(project):
         "rename g1 fresh",
     ):
         project.text(*step.split())
+    assert "but it rests on fresh, which is void" in project.text("why", "collect.pt")
 
     assert project.text("show", "fresh").startswith("generation fresh  void\n")
 

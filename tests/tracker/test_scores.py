@@ -103,3 +103,13 @@ def test_a_leaderboard_tells_apart_the_weights_that_one_file_has_held(project):
 
     assert all(f"model.pt ({short(each)})" in board for each in scored)
     assert "Nothing that trained on" in project.text("leaderboard", "holdout", "--env", "grid")
+
+
+def test_a_leaderboard_names_the_other_versions_that_have_results(project):
+    old = score(project, sha(1), 0.5).benchmark
+    project.tracker.register_benchmark(HOLDOUT | {"version": "unscored"})
+    project.write("benchmarks/holdout.json", HOLDOUT | {"task_suite": ["maze-7"]})
+    new = score(project, sha(2), 0.1, "benchmarks/holdout.json").benchmark
+
+    assert project.tracker.leaderboard(new).other_versions == [old]
+    assert short(old) in project.text("leaderboard", new)

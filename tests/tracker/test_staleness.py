@@ -174,3 +174,16 @@ def test_where_a_checkpoint_came_from_cannot_be_retracted(project):
     project.train("a")
     with refused("wrong_item_type"):
         project.tracker.retract(project.tracker.history("a.pt")[0].id, reason="hide its run")
+
+
+def test_status_says_how_to_follow_a_spec_file_that_moved(project):
+    project.train("ppo")
+    project.write("rewards.py", "changed = True")
+    assert "only moved" not in project.text("status")
+    project.git("checkout", "rewards.py")
+
+    project.git("mv", "envs/grid.json", "grid.json")
+
+    assert "If its spec only moved: rltrack env register" in project.text("status")
+    project.tracker.register_environment("grid.json")
+    assert project.tracker.status().stale == []
