@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from rltrack.graph.provenance import Provenance
 from rltrack.records.edges import carrying
 from rltrack.records.refusals import BadInput, NotFound, Refusal
+from rltrack.rules.staleness import State
 from rltrack.tracker.checkout import Comparison
 from rltrack.tracker.files import CommitFiles, Files, WorktreeFiles
 from rltrack.tracker.labels import labels
 from rltrack.tracker.pins import VERSION_KINDS
+from rltrack.tracker.replacements import Replacements
 from rltrack.tracker.results import as_json
 from rltrack.tracker.retractions import all_retracted
 from rltrack.tracker.staleness import Affected, Changed, affected, described
@@ -66,6 +68,11 @@ def review(
     changed, invalid = held - holds - retired, versions | _downstream(view, retracted)
     not_standing = invalid | _downstream(view, versions - holds - retired)
     stale, added = _results(view, changed, invalid), _results(view, holds - held, not_standing)
+    # In the head's terms: what a refresh has made again there is dealt with, as in `status`.
+    marked: dict[str, State] = dict.fromkeys(not_standing, "stale")
+    replaced = Replacements(view, marked | dict.fromkeys(invalid - versions, "retracted"))
+    dealt_with = replaced.among([result.id for result in stale])
+    stale = [result for result in stale if result.id not in dealt_with]
     listed = not_standing | {result.id for result in added}
     recorded = _recorded(view, old, new or view.head, listed)
     report = Review(

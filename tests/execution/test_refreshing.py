@@ -106,6 +106,15 @@ def test_a_second_edit_is_refreshed_once_and_undoing_it_needs_no_work(chain):
     assert (stale(chain), ranked(chain)) == ([], [0.11])
 
 
+def test_a_refreshed_branch_passes_review(chain):
+    base = chain.commit()
+    edit_reward(chain, 2.0)
+    head = chain.commit()
+    assert len(chain.tracker.review(base, head).stale) == 5
+    chain.tracker.refresh(execute=True)
+    assert chain.tracker.review(base, head, check=True).stale == []
+
+
 def test_a_changed_benchmark_only_scores_again(chain):
     chain.write("benchmarks/holdout.json", HOLDOUT | {"task_suite": ["maze-7"]})
     (row,) = chain.tracker.refresh(execute=True).rows
