@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from rltrack.graph.provenance import Provenance
 from rltrack.records.record import Record, kind_of
-from rltrack.rules.overlap import Overlap, overlap
+from rltrack.rules.overlap import Overlap, Suite, overlap
 from rltrack.tracker.leaks import declared_environments
 from rltrack.tracker.task_index import Suites
 from rltrack.tracker.view import View
@@ -114,8 +114,12 @@ class _Survey:
         self.upstream = cache(lambda subject: provenance.paths([subject], "upstream"))
         self._downstream = cache(provenance.paths)
         suites = Suites(view.facts)
-        held_out = suites.of(view.facts.get(benchmark))
-        declared, self.size = declared_environments(view, benchmark), held_out.size
+        # Scores on equated versions are pooled, so a leak into any of them counts.
+        versions = [benchmark, *(v for v in view.checkout.equated(benchmark) if v != benchmark)]
+        held_out = [suites.of(view.facts.get(version)) for version in versions]
+        self.size, declared = held_out[0].size, dict[str, str]()
+        for version in reversed(versions):
+            declared |= declared_environments(view, version)
         self._exposures: list[_Exposure] = []
         uses, asked = self._uses(view), {i for i in subjects if kind_of(i) == "env"}
         for env in sorted(i for i in uses if not view.facts.has(i)):
@@ -126,11 +130,11 @@ class _Survey:
             suite = suites.of(record)
             if env in asked:
                 self._exposures.append(
-                    _Exposure(env, (), overlap(suite, held_out), declared.get(env))
+                    _Exposure(env, (), _worst_overlap(suite, held_out), declared.get(env))
                 )
             alike: dict[Overlap, list[str]] = {}
             for seeds, runs in sorted(uses.get(env, {}).items()):
-                alike.setdefault(overlap(suite, held_out, seeds), []).extend(runs)
+                alike.setdefault(_worst_overlap(suite, held_out, seeds), []).extend(runs)
             for found, runs in alike.items():
                 self._exposures.append(
                     _Exposure(env, tuple(sorted(runs)), found, declared.get(env))
@@ -172,6 +176,11 @@ class _Survey:
                 ancestry = self.upstream(subject)
                 if found := [ancestry[run] for run in exposure.runs if run in ancestry]:
                     yield exposure, [exposure.env, *reversed(min(found, key=len))]
+
+
+def _worst_overlap(suite: Suite, held_out: list[Suite], seeds: tuple[int, ...] = ()) -> Overlap:
+    found = (overlap(suite, each, seeds) for each in held_out)
+    return max(found, key=lambda each: (each.shared, each.unchecked is not None))
 
 
 def _reset_seeds(view: View, run: Record) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lineages import Programme
 from project import GRID, HOLDOUT, REWARDS, sha
 from seeds import amend
 
@@ -248,3 +249,19 @@ def test_gates_that_nothing_trained_on_do_not_blur_the_verdict_on_all_training(p
     assert verdict(project, None, "exam") == "clean"
     project.train("agent", env="ci")
     assert verdict(project, None, "exam") == "not_checked"
+
+
+@pytest.mark.parametrize("is_leak_removed", [True, False])
+def test_equating_a_benchmark_launders_no_score_on_a_version_that_leaks(tmp_path, is_leak_removed):
+    leaky = {"task_suite": ["maze-1", "maze-9"]}
+    before, after = (leaky, {}) if is_leak_removed else ({}, leaky)
+    programme = Programme.start(tmp_path / "programme", before)
+    programme.grant()
+    programme.candidate("g1", 0.4 + is_leak_removed)
+    programme.write("benchmarks/holdout.json", HOLDOUT | after)
+    programme.tracker.equate("holdout", reason="much the same")
+    programme.score("g1", 0.9)
+
+    assert programme.refusal()["code"] == "contamination_refused"
+    assert programme.error("leaderboard", "holdout", status=4)["code"] == "benchmark_contaminated"
+    assert verdict(programme, "g1") == "contaminated"
