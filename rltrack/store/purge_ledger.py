@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterable
 
+from rltrack.store.disk import storage_faults
 from rltrack.store.git import Repository
 from rltrack.system import replace_file
 
@@ -23,6 +24,7 @@ class Entry:
         except FileNotFoundError:
             return []
 
+    @storage_faults()
     def write(self, ids: Iterable[str]) -> None:
         if text := "\n".join(ids):
             replace_file(self._path, text.encode())

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from rltrack.records.notices import notify, progress
 from rltrack.records.record import Record
 from rltrack.records.refusals import BadInput, Refusal, TryAgain
+from rltrack.store.disk import storage_faults
 from rltrack.store.facts import Facts, Quarantined
 from rltrack.store.git import GitError, Repository
 from rltrack.store.index import Index, IndexDamaged
@@ -377,15 +378,3 @@ def _set_open_indexes_aside() -> None:
 
 before_fork(_close_idle_indexes)
 in_forked_child(_set_open_indexes_aside)
-
-
-@contextmanager
-def storage_faults() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Refusal(
-            "store_write_failed",
-            f"cannot write to the store: {error}",
-            "Check the repository's permissions and free space, then try again.",
-        ) from None

@@ -27,6 +27,7 @@ _SETTINGS = (
 _ATTEMPTS = 6  # Git's maintenance can lock the ref, or delete an unfinished pack.
 _BURST_SECONDS = 0.05
 _BULK_BYTES = 256 << 10
+_DISK_FAULTS = (b"No space left", b"Read-only file", b"quota exceeded", b"Permission denied")
 _CRASH_REPORT = "fast_import_crash_"
 _SIGNATURE = b"progress rltrack\n"
 
@@ -92,7 +93,10 @@ class Writer:
     def point(self, ref: str, commit: str, expected: str | None) -> bool:
         """Compare and swap a ref."""
         command = (*_SETTINGS, "update-ref", ref, commit, expected or "")
-        return self._repository.git(*command, check=False).returncode == 0 or (
+        done = self._repository.git(*command, check=False)
+        if any(cause in done.stderr for cause in _DISK_FAULTS):  # Not a rival, so say so.
+            raise git_failed("update-ref", done.stderr)
+        return done.returncode == 0 or (
             self._clear_abandoned_lock(ref) and self.point(ref, commit, expected)
         )
 

@@ -17,12 +17,12 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.record import Record, canonical
 from rltrack.records.refusals import NotFound, Refusal, TryAgain
 from rltrack.rules.budget import CHAIN_KINDS, Budget, replay_budget, require_room
+from rltrack.store.disk import storage_faults
 from rltrack.store.facts import Facts
 from rltrack.store.home import directory_home, offer, remote_home
 from rltrack.store.intake import MAX_NOTE_BYTES
 from rltrack.store.lock import locked
 from rltrack.store.notes import diff_notes
-from rltrack.store.store import storage_faults
 from rltrack.store.transaction import Transaction
 from rltrack.store.transport import fetch_store, store_remote
 from rltrack.system import replace_file

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
+from rltrack.store.disk import storage_faults
 from rltrack.store.git import Repository
 from rltrack.system import host_name, replace_file
 
@@ -39,7 +40,8 @@ def worktree_token(repository: Repository, *, create: bool = False) -> str | Non
     if not create:
         return None
     token = os.urandom(6).hex()
-    replace_file(path, token.encode())
+    with storage_faults():
+        replace_file(path, token.encode())
     return token
 
 

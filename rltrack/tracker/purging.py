@@ -147,6 +147,9 @@ def _copies_here(repository: Repository) -> list[str]:
             "this clone, while a ref or reflog of yours holds it (see"
             f" `git log --all --reflog --source --find-object={held[0]}`), until `rltrack gc`"
         )
+    folder = os.path.join(repository.common_dir, "objects", "pack")
+    if any(name.startswith("tmp_pack_") for name in os.listdir(folder)):
+        copies.append(f"the tmp_pack_* files in {folder}, which interrupted writes left")
     if os.path.exists(os.path.join(repository.common_dir, "objects", "info", "alternates")):
         copies.append("the repository that this clone borrows objects from")
     return copies

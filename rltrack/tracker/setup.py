@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal, TryAgain
+from rltrack.store.disk import storage_faults
 from rltrack.store.git import Repository
 from rltrack.store.notes import NOTES_REF
 from rltrack.store.store import SETTINGS_FILE
@@ -59,6 +60,7 @@ def init(workspace: Workspace, *, empty: bool = False, hooks: bool = True) -> In
     return Initialized(NOTES_REF, created, repository.root, is_clone, remote, has_hooks, is_shared)
 
 
+@storage_faults()
 def write_settings(repository: Repository) -> None:
     text = _SETTINGS.format(remote=json.dumps(project_remote(repository), ensure_ascii=False))
     replace_file(os.path.join(repository.root, SETTINGS_FILE), text.encode())

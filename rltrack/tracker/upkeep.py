@@ -9,6 +9,7 @@ from pathlib import Path
 from rltrack.records.notices import progress
 from rltrack.records.record import Record, kind_of, short
 from rltrack.records.refusals import Refusal
+from rltrack.store.disk import storage_faults
 from rltrack.store.facts import Facts
 from rltrack.store.index import Index
 from rltrack.store.intake import take_in
@@ -16,7 +17,6 @@ from rltrack.store.notes import diff_notes
 from rltrack.store.packs import consolidate
 from rltrack.store.purge_ledger import PurgeLedger
 from rltrack.store.shredding import clear_caches, finish_purges
-from rltrack.store.store import storage_faults
 from rltrack.store.tombstones import Tombstones
 from rltrack.tracker.purge_rules import PURGE_RULES
 from rltrack.tracker.results import as_json

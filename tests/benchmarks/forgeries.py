@@ -27,6 +27,6 @@ with tempfile.TemporaryDirectory() as folder:
             where = " > ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames)
             if where not in seen:
                 seen.add(where)
-                print(f"{question}: {error!r:.140} in {where}\n  {data.decode()}", flush=True)
+                print(f"{question}: {error!r:.140} in {where}\n  {data!r}", flush=True)
     print(f"{count} forgeries of {len(by_kind)} kinds, {len(seen)} distinct failures")
 sys.exit(bool(seen))

@@ -3,6 +3,7 @@
 import copy
 import json
 
+import zstandard
 from faults.workloads import WORKLOADS, build
 from project import sha
 
@@ -11,6 +12,7 @@ from rltrack.records.edges import FLOWS
 from rltrack.records.models.base import KINDS
 from rltrack.records.models.envelope import validate_record
 from rltrack.records.record import encode_record
+from rltrack.store.intake import decode_segment
 from rltrack.tracker.results import as_json
 
 ODD = [
@@ -54,6 +56,8 @@ def records_by_kind(tracker):
 
 def forge(rng, by_kind):
     """A true record with a few fields or edges changed, if that still passes validation."""
+    if rng.random() < 0.2:
+        return _forge_segment(rng, rng.choice(by_kind["run"]).id)
     record = rng.choice(by_kind[rng.choice(list(by_kind))])
     edges = [[e.type, *("" if end == record.id else end for end in e[1:])] for e in record.edges]
     stored = json.loads(encode_record(record.kind, record.body, map(tuple, edges), None))
@@ -66,6 +70,23 @@ def forge(rng, by_kind):
     data = json.dumps(stored).encode()
     try:
         validate_record(data)
+    except ValueError:
+        return None
+    return data
+
+
+def _forge_segment(rng, run):
+    series = {"metric": "return", "summary": [2, 0, 1, 1.0, 2.0, 1.0, 2.0]}
+    header = {"format": 1, "run": run, "attempt": 1, "writer": "w", "sequence": 0, "nonce": "n"}
+    lines = [header | {"series": [series]}, {"steps": [0, 1], "values": [1, 2], "times": [5, 6]}]
+    for _ in range(rng.randint(1, 2)):
+        holder, key = rng.choice([*_places(lines)])
+        holder[key] = copy.deepcopy(
+            rng.choice([*ODD, 2, 7, "NaN", "-Infinity", "9" * 290, "\ud800"])
+        )
+    data = zstandard.compress("\n".join(map(json.dumps, lines)).encode())
+    try:
+        decode_segment(data)
     except ValueError:
         return None
     return data
@@ -110,10 +131,16 @@ def _change_edge(rng, stored, ids):
 def failures_with(tracker, data):
     """What goes wrong once the store holds the record: (question, error) pairs."""
     with tracker.dry_run():
-        forged = tracker.write(lambda view: view.transaction.add_record(data))
         questions = [(name, ()) for name in LISTINGS]
+        if data.startswith(zstandard.FRAME_HEADER):
+            tracker.write(lambda view: view.transaction.add_segment(data))
+            ids = {json.loads(zstandard.decompress(data).splitlines()[0])["run"]}
+        else:
+            forged = tracker.write(lambda view: view.transaction.add_record(data))
+            ids = {forged.id, forged.subject}
         questions += [("simreal_gap", ()), ("leaderboard", ("holdout",)), ("run", ("done",))]
-        questions += [(name, (i,)) for name in ("show", "why") for i in {forged.id, forged.subject}]
+        questions += [(name, (i,)) for name in ("show", "why", "run", "run_metrics") for i in ids]
+        questions += [("plot", ([i],)) for i in ids] + [("compare", (i, "done")) for i in ids]
         found = []
         for name, arguments in questions:
             try:

@@ -15,7 +15,7 @@ SHARED_LOCKS = ("packed-refs.lock", "config.lock")
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
 def test_a_fault_at_any_step_loses_nothing_and_needs_no_repair(tmp_path):
     """A seeded share of `tests/benchmarks/fault_injection.py`."""
-    plan = (tmp_path, "0.003", "3", " ".join(FAULTS), " ".join(MECHANISMS))
+    plan = (tmp_path, "0.002", "3", " ".join(FAULTS), " ".join(MECHANISMS))
     command = [sys.executable, "-m", "faults.trials", *plan]
     done = subprocess.run(command, env=preloading(tmp_path), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -67,3 +67,11 @@ def test_runs_are_listed_when_the_index_can_no_longer_be_written(project):
     project.tracker.store.index.db.execute("UPDATE state SET tip = NULL")
     project.tracker.store.index.db.execute("PRAGMA query_only = ON")
     assert [run.name for run in project.tracker.runs()] == ["a"]
+
+
+def test_a_purge_names_the_unfinished_packs_that_it_cannot_search(project):
+    for name in "ab":
+        project.tracker.create_run(name, env="grid")
+    assert "tmp_pack" not in str(project.tracker.purge("a").remaining)
+    project.write(".git/objects/pack/tmp_pack_left", "PACK")
+    assert "tmp_pack" in str(project.tracker.purge("b").remaining)

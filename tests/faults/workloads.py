@@ -52,6 +52,11 @@ def _register(ours):
     ours.tracker.register_environment(spec)
 
 
+def _snapshot(ours):
+    ours.write("train.py", "UNCOMMITTED = 1\n")
+    ours.tracker.create_run("dirty", env="grid")
+
+
 def _batch(ours):
     with ours.tracker.batch():
         ours.train("batched", 0.9)
@@ -80,6 +85,7 @@ MECHANISMS = {
     "gc": lambda p: p.tracker.gc(),
     "consolidate": _consolidate,
     "batch": _batch,
+    "snapshot": _snapshot,
     "import": lambda p: p.tracker.import_runs("progress.csv", env="grid", name="imported"),
 }
 WORKLOADS = MECHANISMS | {
