@@ -53,6 +53,7 @@ def test_an_awkward_name_stays_text_in_every_view(tmp_path):
     tracker.export_runs([run.id], output=tmp_path / "out.csv")
     rows = csv.reader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig")))
     assert not [cell for row in rows for cell in row if cell.startswith("-=")]
+    (tmp_path / "events").mkdir()
     tracker.export_runs([run.id], output=tmp_path / "events/inner", format="tensorboard")
     assert {path.name for path in tmp_path.iterdir()} == {"project", "out.csv", "events"}
     assert [path.name for path in (tmp_path / "events").iterdir()] == ["inner"]
