@@ -11,6 +11,7 @@ from rltrack.api.curating import Curating
 from rltrack.api.exchanging import Exchanging
 from rltrack.api.governing import Governing
 from rltrack.api.looking import Looking
+from rltrack.api.looping import Looping
 from rltrack.api.recording import Recording
 from rltrack.api.sharing import Sharing
 from rltrack.api.sweeping import Sweeping
@@ -30,6 +31,7 @@ class Tracker(
     Governing,
     Curating,
     Looking,
+    Looping,
     Sharing,
     Sweeping,
     Transferring,

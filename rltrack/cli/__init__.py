@@ -22,6 +22,7 @@ SECTIONS = {
     },
     "Train": {
         "sweep": ("sweeps", "Plan, run and judge a search over configurations."),
+        "loop": ("loops", "Collect, train, score and promote, until a stop."),
         "refresh": ("refresh", "Plan the commands that make stale results current."),
     },
     "Sim-to-real": {

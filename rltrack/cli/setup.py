@@ -17,6 +17,7 @@ from rltrack.cli.text import paint, table
 if TYPE_CHECKING:
     from rltrack.api import Tracker
     from rltrack.execution.demo import Demo
+    from rltrack.execution.loops.demo import LoopDemo
     from rltrack.tracker.setup import Initialized
 
 
@@ -72,13 +73,30 @@ def _render_demo(demo: Demo) -> Iterator[str]:
     yield from (f"  {tip.ljust(40)}  # {purpose}" for tip, purpose in tips.items())
 
 
-@command(None, "demo", _render_demo, "demo /tmp/try-rltrack", needs_tracker=False)
+def _render_either(demo: Demo | LoopDemo) -> Iterator[str]:
+    from rltrack.cli.loops import render_demo
+    from rltrack.execution.demo import Demo
+
+    return _render_demo(demo) if isinstance(demo, Demo) else render_demo(demo)
+
+
+@command(None, "demo", _render_either, "demo /tmp/try-rltrack", needs_tracker=False)
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path())
-def demo(folder: str | None) -> Demo:
+@click.option(
+    "--loop",
+    type=click.Choice(["bandit", "torch"]),
+    help="Run the training loop instead, on a bandit or on CartPole.",
+)
+def demo(folder: str | None, loop: str | None) -> Demo | LoopDemo:
     """Train, edit a reward and see what went stale.
 
     It makes a new git repository in DIR (by default, rltrack-demo), and leaves it there.
     """
+    if loop:
+        from rltrack.cli.loops import tell
+        from rltrack.execution.loops.demo import run_loop_demo
+
+        return run_loop_demo(loop, folder, on_attempt=tell)
     from rltrack.execution.demo import run_demo
 
     return run_demo(folder)

@@ -8,6 +8,7 @@ import runpy
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from rltrack.records.notices import progress
 from rltrack.records.refusals import BadInput
@@ -70,8 +71,11 @@ class _Tracker(Workspace):
 
 
 def run_demo(folder: str | None = None) -> Demo:
-    root = _new_folder(folder)
-    tracker = _create_project(root)
+    root, project = new_folder(folder), Path(__file__).with_name("demo_project")
+    files = {name: (project / name).read_text() for name in ("rewards.py", "train.py")}
+    tracker = create_project(
+        root, files | {".gitignore": "checkpoints/\n"}, _SPECS, "Add a maze agent"
+    )
     script = runpy.run_path(str(root / "train.py"))
     untrained = script["success_rate"](script["new_table"](), 400)
     results = []
@@ -84,7 +88,7 @@ def run_demo(folder: str | None = None) -> Demo:
     return Demo(str(root), results, _EDIT, status(tracker))
 
 
-def _new_folder(folder: str | None) -> Path:
+def new_folder(folder: str | None) -> Path:
     names = ("rltrack-demo" + f"-{number}" * (number > 1) for number in count(1))
     root = Path(folder or next(name for name in names if not os.path.lexists(name))).absolute()
     try:
@@ -101,11 +105,11 @@ def _new_folder(folder: str | None) -> Path:
     return root
 
 
-def _create_project(root: Path) -> _Tracker:
-    project = Path(__file__).with_name("demo_project")
-    files = {name: (project / name).read_text() for name in ("rewards.py", "train.py")}
-    files |= {path: json.dumps(spec, indent=2) + "\n" for path, spec in _SPECS.items()}
-    for path, text in {**files, ".gitignore": "checkpoints/\n"}.items():
+def create_project(
+    root: Path, files: dict[str, str], specs: dict[str, Any], message: str
+) -> _Tracker:
+    written = {path: json.dumps(spec, indent=2) + "\n" for path, spec in specs.items()}
+    for path, text in (files | written).items():
         (root / path).parent.mkdir(exist_ok=True)
         (root / path).write_text(text)
     run_git(str(root), "init", "--quiet", "--initial-branch=main")
@@ -120,7 +124,7 @@ def _create_project(root: Path) -> _Tracker:
         "core.hooksPath=/dev/null",
     )
     options = [word for setting in settings for word in ("-c", setting)]
-    run_git(str(root), *options, "commit", "--quiet", "--message=Add a maze agent")
-    for path in _SPECS:
+    run_git(str(root), *options, "commit", "--quiet", f"--message={message}")
+    for path in specs:
         (register_environment if path.startswith("envs/") else register_benchmark)(tracker, path)
     return tracker

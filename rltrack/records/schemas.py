@@ -11,6 +11,7 @@ from pydantic import create_model
 from rltrack.records.models.base import KINDS, Body, Model
 from rltrack.records.models.envelope import Envelope
 from rltrack.records.models.gates import GateResults, GateSpec
+from rltrack.records.models.loops import Loop
 from rltrack.records.models.runs import Receipt
 from rltrack.records.models.specs import BenchmarkSpec, EnvironmentSpec
 from rltrack.records.models.sweeps import Sweep
@@ -27,6 +28,7 @@ def schema_makers() -> dict[str, Callable[[], Schema]]:
         "gate_environment": _gate_environment,
         "gate_results": _gate_results,
         "sweep": _sweep,
+        "loop": _loop,
         "receipt": Receipt.model_json_schema,
         "normalization": _normalization,
     }
@@ -77,6 +79,17 @@ def _sweep() -> Schema:
     fields["seeds"]["anyOf"].append({"type": "integer", "minimum": 1})
     fields["command"]["anyOf"][0]["items"] = {"type": ["string", "number"]}
     return schema | {"required": ["search_space", "selection_rule"]}
+
+
+def _loop() -> Schema:
+    """The record's own fields, and the inputs that become its edges."""
+    schema = Loop.model_json_schema()
+    schema["properties"] |= {
+        "env": {"type": ["string", "object"]},
+        "approval": {"type": "string"},
+        "confirmation": {"type": ["string", "object", "null"]},
+    }
+    return schema | {"required": [*schema["required"], "env", "approval"]}
 
 
 def _normalization() -> Schema:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -94,6 +95,16 @@ def replay_budget(
     budget.unsettled = sorted(budget.events.keys() - {*budget.chain, *dropped})
     budget.faults |= dict.fromkeys(budget.unsettled, "conflicted")
     return budget
+
+
+def extended(budget: Budget, event: Record) -> Budget:
+    """A copy, with one more event at the end of its chain. That event needs no signature."""
+    longer = Budget(**{name: copy.copy(value) for name, value in vars(budget).items()})
+    longer.events[event.id] = event
+    if event.kind == "spend":
+        longer.spent.update(event.body["amounts"])
+    _follow(longer, event)
+    return longer
 
 
 def _follow(budget: Budget, event: Record) -> None:

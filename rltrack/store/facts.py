@@ -34,6 +34,11 @@ class Quarantined(NamedTuple):
 
 
 class Facts:
+    # Only `tracker.vouching` sets these: records that upstream walks reach but do not pass, and
+    # the budgets as it last read them.
+    horizon: Collection[str] = ()
+    budgets: dict[str, Any] | None = None
+
     def __init__(self, index: Index, objects: Objects, tip: str, memo: Memo | None = None) -> None:
         self.tip = tip
         self._index, self._objects, self._memo = index, objects, memo
@@ -153,7 +158,7 @@ class Facts:
         self, roots: Collection[str], edge_types: Sequence[str], direction: Direction
     ) -> set[str]:
         """For listings: the index's word, with the roots included."""
-        query = f"{_walk(direction)} SELECT id FROM reached JOIN records USING (key)"
+        query = f"{_walk(direction, self.horizon)} SELECT id FROM reached JOIN records USING (key)"
         return set(self._column(query, _keys(roots), json.dumps(edge_types)))
 
     def between(
@@ -179,7 +184,8 @@ class Facts:
         near = "source" if direction == "downstream" else "target"
         types = json.dumps(edge_types)
         vias = f"SELECT via FROM reached CROSS JOIN edges ON {near} = key WHERE +type IN {_EACH}"
-        query = f"WHERE key IN ({_walk(direction)} {vias})"
+        vias += _short_of(direction, self.horizon)
+        query = f"WHERE key IN ({_walk(direction, self.horizon)} {vias})"
         records = self._records(query, _keys(roots), types, types)
         return [edge for record in records for edge in record.edges if edge.type in edge_types]
 
@@ -251,11 +257,17 @@ class Facts:
         return records
 
 
-def _walk(direction: Direction) -> str:
+def _short_of(direction: Direction, horizon: Collection[str]) -> str:
+    is_bounded = horizon and direction == "upstream"
+    return f" AND key NOT IN ({_keys(horizon)[1:-1]})" if is_bounded else ""
+
+
+def _walk(direction: Direction, horizon: Collection[str] = ()) -> str:
     near, far = ("source", "target") if direction == "downstream" else ("target", "source")
     return (
         "WITH RECURSIVE reached (key) AS (SELECT value FROM json_each(?) UNION"
-        f" SELECT {far} FROM reached CROSS JOIN edges ON {near} = key WHERE +type IN {_EACH})"
+        f" SELECT {far} FROM reached CROSS JOIN edges ON {near} = key WHERE +type IN {_EACH}"
+        f"{_short_of(direction, horizon)})"
     )
 
 

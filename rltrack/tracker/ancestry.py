@@ -107,9 +107,11 @@ class Ancestry:
         tolerant: bool = False,
     ) -> None:
         self._view, self._facts, self._tolerant = view, view.facts, tolerant
-        self.generations = {record.id: record for record in view.facts.of_kind("generation")}
+        heads = list(heads)
+        generations, promotions = _generations_and_promotions(view.facts, heads)
+        self.generations = {record.id: record for record in generations}
         self._promotions: dict[str, list[Record]] = {}
-        for promotion in view.facts.of_kind("promotion"):
+        for promotion in promotions:
             self._promotions.setdefault(promotion.subject, []).append(promotion)
         self.retracted = all_retracted(view.facts)
         self._budget = cache(lambda approval: read_budget(view.facts, approval))
@@ -149,7 +151,7 @@ class Ancestry:
             link = found[at] = Link(self.generations[at], self._promotions.get(at, []))
             kept = [each for each in link.promotions if each.id not in self.retracted]
             link.promotion = next(iter(kept or link.promotions), None)
-            at = link.parent
+            at = None if at in self._facts.horizon else link.parent
         self.links.update(reversed(found.items()))
 
     def _broken(self, link: Link, refusal: Refusal) -> None:
@@ -170,7 +172,7 @@ class Ancestry:
             try:
                 if not is_whole:
                     self._require_own_inputs(link)
-                if link.promotion:
+                if link.promotion and link.record.id not in self._facts.horizon:
                     fault = self._promotion_fault(link, link.promotion, results)
                     link.fault = link.fault or fault
                     terms = self._rulebook(_approvals([link.promotion])[0]).terms
@@ -275,6 +277,15 @@ class Ancestry:
         elif link.state == "retracted":
             cause = label_of(self._facts, link.path[0])
             link.fault = Fault("retracted", f"{cause} was retracted", link.path)
+
+
+def _generations_and_promotions(
+    facts: Facts, heads: list[str]
+) -> tuple[list[Record], list[Record]]:
+    if not facts.horizon:
+        return facts.of_kind("generation"), facts.of_kind("promotion")
+    near = facts.get_many(facts.reachable(heads, ["parent"], "upstream"))
+    return list(near.values()), [each for i in near for each in facts.about(i, "promotion")]
 
 
 def _own_records(link: Link) -> list[str]:

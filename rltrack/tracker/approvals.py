@@ -300,7 +300,7 @@ def move_approval(
 def approvals(view: View) -> Listing[ApprovalRow]:
     """Every approval, with what is left of it as far as this clone knows."""
     grants = view.facts.of_kind("approval")
-    return Listing([_row(view, read_budget(view.facts, grant.id)) for grant in grants])
+    return Listing([approval_row(view, read_budget(view.facts, grant.id)) for grant in grants])
 
 
 @reads
@@ -312,16 +312,18 @@ def approval(view: View, reference: Reference) -> ApprovalDetails:
         ChainEvent(e.id, e.kind, e.body, budget.faults.get(e.id), e.event["author"], e.time)
         for e in map(records.__getitem__, dict.fromkeys([*budget.chain, *budget.events]))
     ]
-    row = _row(view, budget)
+    row = approval_row(view, budget)
     row.labels |= labels(view.facts, (e.body["purpose"] for e in events if e.kind == "spend"))
     return ApprovalDetails(**vars(row), events=events, sides=budget.sides)
 
 
 def _changed(view: View, grant: str, written: Written) -> ApprovalChanged:
-    return ApprovalChanged(written.id, written.created, _row(view, read_budget(view.facts, grant)))
+    return ApprovalChanged(
+        written.id, written.created, approval_row(view, read_budget(view.facts, grant))
+    )
 
 
-def _row(view: View, budget: Budget) -> ApprovalRow:
+def approval_row(view: View, budget: Budget) -> ApprovalRow:
     terms = budget.grant.body["terms"]
     return ApprovalRow(
         budget.grant.id,

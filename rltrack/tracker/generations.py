@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rltrack.records.edges import Edge, carrying
 from rltrack.records.record import kind_of, short, spell_non_finite
@@ -44,8 +45,6 @@ def register_generation(
 
     Its environments are those of its collection runs; `env` only checks that.
     """
-    from rltrack.records.models.generations import Generation
-
     given = (
         [collection_runs]
         if isinstance(collection_runs, str | os.PathLike)
@@ -53,8 +52,23 @@ def register_generation(
     )
     _require_shape(parent, given, env)
     settings = {} if config is None else load_document(workspace, config, "config")
-    body = Generation.checked({"name": name, "config": scrub(spell_non_finite(settings))})
     weights = weigh(workspace, checkpoint)
+    return register_weighed(workspace, name, weights, parent, given, env, settings)
+
+
+def register_weighed(
+    workspace: Workspace,
+    name: str,
+    weights: Weights,
+    parent: Reference | None = None,
+    given: Sequence[Reference] = (),
+    env: Reference | None = None,
+    config: dict[str, Any] | None = None,
+) -> GenerationRegistered:
+    """For weights that are hashed already. `given` are the collection runs."""
+    from rltrack.records.models.generations import Generation
+
+    body = Generation.checked({"name": name, "config": scrub(spell_non_finite(config or {}))})
 
     def operation(view: View) -> GenerationRegistered:
         own = identify(view, weights)

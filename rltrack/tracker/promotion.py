@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rltrack.records.edges import Edge, about
@@ -45,6 +46,17 @@ def promote(
     workspace: Workspace, generation: Reference, *, approval: Reference, reason: str | None = None
 ) -> Promoted:
     """Promote a generation if it meets an approval's rule on all its scores, and spend one."""
+    return promote_and(workspace, generation, approval, reason, lambda view, promotion: None)
+
+
+def promote_and(
+    workspace: Workspace,
+    generation: Reference,
+    approval: Reference,
+    reason: str | None,
+    then: Callable[[View, str], object],
+) -> Promoted:
+    """`then` gets the promotion's id, and what it adds lands with it."""
     from rltrack.records.models.generations import Promotion
 
     if not os.fspath(approval).strip():
@@ -57,7 +69,9 @@ def promote(
         body = Promotion.checked({"retracted": withdrawn, "reason": reason})
         edges = [about(candidate), Edge("cites", budget.grant.id)]
         edges += [Edge(role, r.id) for role, results in evidence._asdict().items() for r in results]
-        return Purchase(candidate, lambda paid: view.add(body, [*edges, Edge("cites", paid)]))
+        return Purchase(
+            candidate, lambda paid: then(view, view.add(body, [*edges, Edge("cites", paid)]).id)
+        )
 
     done = spend(workspace, approval, _ONE, [os.fspath(generation)], guard, _report)
     if done.improvement.zero_variance:
@@ -67,7 +81,7 @@ def promote(
 
 def _report(view: View, paid: Record, is_new: bool) -> Promoted:
     facts, generation = view.facts, view.facts.get(paid.body["purpose"])
-    promotion = facts.holding_edges_from(paid.id, "cites")[0]
+    promotion = next(r for r in facts.holding_edges_from(paid.id, "cites") if r.kind == "promotion")
     budget, parent = read_budget(facts, paid.subject), str(generation.source("parent"))
     cited = Fields(cited_results(promotion))
     evidence = Evidence(*(list(facts.get_many(ids).values()) for ids in cited.values()))

@@ -54,7 +54,7 @@ def has_ended(worker: subprocess.Popen[bytes], seconds: float) -> bool:
     return worker.returncode is not None
 
 
-def _variables(job: Job, root: str) -> dict[str, str]:
+def job_variables(job: Job, root: str) -> dict[str, str]:
     threads = {"OMP_NUM_THREADS": str(job.cpus)} if job.cpus else {}
     variables = os.environ | threads | job.variables
     # The folder may lie in a checkout, which the job must not take for its own.
@@ -80,7 +80,7 @@ def _run(job: Job, home: str, relay: Relay) -> Result:
     from rltrack.tracker.tickets import Ticket, post
 
     root = os.path.join(home, FILES)
-    folder, variables = os.path.join(root, job.folder), _variables(job, root)
+    folder, variables = os.path.join(root, job.folder), job_variables(job, root)
     watch = [os.path.join(folder, path) for path in job.watch]
     launch = Launch(
         job.arguments,

@@ -1,0 +1,1 @@
+"""The recursive training loop: its controller, and how it talks to a trainer."""

@@ -1,0 +1,119 @@
+"""The process in which a trainer runs. A job is a folder:
+
+calls.json    the trainer, and the requests to put to it
+weights/      a copy of the weights, and
+data/         of the data, if the requests name any
+output/       what the trainer writes
+output.log    what it prints
+answers.json  its answers, or its error. Written last, so it is the receipt
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import queue
+import runpy
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from functools import cache
+from typing import Any
+
+from rltrack.records.refusals import Refusal
+from rltrack.system import replace_file, signal_group
+
+CALLS, OUTPUT, LOG, ANSWERS = "calls.json", "output", "output.log", "answers.json"
+MAX_ANSWER_BYTES = 1 << 20
+_PATHS = ("weights", "data", "output")
+
+
+@cache
+def _load(trainer: str) -> Any:
+    where, _, name = trainer.partition(":")
+    if not where.endswith(".py"):
+        return getattr(importlib.import_module(where), name)
+    sys.path.insert(0, os.path.dirname(os.path.abspath(where)))  # As for any script.
+    return runpy.run_path(where)[name]
+
+
+def _ask_command(arguments: list[str], request: dict[str, Any]) -> Any:
+    """The answer is all that it prints, or else the last line."""
+    with tempfile.TemporaryFile() as printed:
+        sent = json.dumps(request).encode() + b"\n"
+        code = subprocess.run(arguments, input=sent, stdout=printed, check=False).returncode
+        printed.seek(max(0, printed.seek(0, os.SEEK_END) - MAX_ANSWER_BYTES))
+        text = printed.read().decode(errors="replace").strip()
+    sys.stdout.write(f"{text}\n")
+    if code:
+        cause = f"exited with status {code}" if code > 0 else f"was killed by signal {-code}"
+        raise Refusal("trainer_crashed", f"{arguments[0]} {cause}", "")
+    for answer in (text, text.rpartition("\n")[2]):
+        try:
+            return json.loads(answer)
+        except ValueError:
+            continue
+    return None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy and torch scalars, and paths."""
+    return value.item() if hasattr(value, "item") else os.fspath(value)
+
+
+def serve(folder: str) -> None:
+    began, receipt = time.monotonic(), dict[str, Any]()
+    with open(os.path.join(folder, CALLS), "rb") as file:
+        trainer, requests = json.load(file)
+    os.makedirs(os.path.join(folder, OUTPUT), exist_ok=True)
+    try:
+        answers = []
+        for request in requests:
+            request |= {key: os.path.join(folder, request[key]) for key in _PATHS if request[key]}
+            if isinstance(trainer, str):  # A new object each time, as after a resume.
+                answers.append(getattr(_load(trainer)(), request["phase"])(request))
+            else:
+                answers.append(_ask_command(trainer, request))
+        receipt["answers"] = json.loads(json.dumps(answers, default=_plain))
+    except Refusal as refusal:
+        receipt["error"] = refusal.code, refusal.message
+    except Exception as error:  # noqa: BLE001
+        traceback.print_exc()
+        receipt["error"] = "trainer_crashed", f"{type(error).__name__}: {error}"
+    sys.stdout.flush()
+    receipt["seconds"] = time.monotonic() - began
+    replace_file(os.path.join(folder, ANSWERS), json.dumps(receipt).encode())
+
+
+def _stay() -> None:
+    """Serve each folder that stdin names. When it closes, we and all that we started die."""
+    orders, replies, waiting = os.fdopen(os.dup(0)), os.dup(1), queue.Queue[str]()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def listen() -> None:
+        for line in orders:
+            waiting.put(json.loads(line))
+        signal_group(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=listen, daemon=True).start()
+    home = os.getcwd()
+    while folder := waiting.get():
+        with open(os.path.join(folder, LOG), "ab") as log:
+            for descriptor in (1, 2):
+                os.dup2(log.fileno(), descriptor)
+        os.chdir(home)
+        serve(folder)
+        os.write(replies, b"\n")
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, os.getcwd())
+    if sys.argv[1:]:
+        serve(os.path.abspath(sys.argv[1]))
+    else:
+        _stay()
