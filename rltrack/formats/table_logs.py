@@ -168,8 +168,19 @@ class _Rows:
             name: str | None = named_column(self.table, asked, "--split-by")
         else:
             name = self.table.find("run", "run_id") if self.metric_column else None
+        if name is None:
+            self._report_seeds()
         cells: Column = self.table.take(name) if name else {}
         return name, {line: self._text(cell) for line, cell in cells.items() if cell is not None}
+
+    def _report_seeds(self) -> None:
+        """Where steps never repeat, a changing seed is one run that reseeds its episodes."""
+        column = self.table.find("seed")
+        if column is None or len(set(self.steps.values())) == len(self.steps):
+            return
+        if len({str(c) for c in self.table.columns[column].values() if not is_missing(c)}) > 1:
+            cause = f"its seeds are read as one run; --split-by {column} makes a run of each"
+            self.source.notice("several_seeds", cause)
 
     def _is_export(self) -> bool:
         return bool(self.metric_column and self.table.find("attempt"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rltrack.records.edges import about
 from rltrack.records.record import Record, canonical, kind_of
 from rltrack.records.refusals import Refusal
-from rltrack.tracker.pins import task_files
+from rltrack.tracker.pins import task_digests
 from rltrack.tracker.references import Reference, ambiguous, candidates
 from rltrack.tracker.results import Written
 from rltrack.tracker.view import View
@@ -94,6 +94,5 @@ class _Kin:
 
 def _content(version: Record) -> bytes:
     """Source digests are left out, so that a changed comment makes no new environment of a copy."""
-    spec, files = version.body["spec"], version.body["files"]
-    data = {p: d for p, d in files.items() if p not in spec["sources"]} if task_files(spec) else {}
+    spec, data = version.body["spec"], task_digests(version.body)
     return canonical([{k: v for k, v in spec.items() if k not in ("name", "version")}, data])

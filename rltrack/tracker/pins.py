@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rltrack.records.documents import FORMATS, parse_document
@@ -107,6 +107,12 @@ def drift(version: Record, declarations: list[Record], files: Files) -> Iterator
     for name, wanted in version.body["packages"].items() if files.is_worktree else ():
         if (installed := _installed_version(name)) != wanted:
             yield Drift(f"package {name}", installed is None)
+
+
+def task_digests(version: Mapping[str, Any]) -> dict[str, str]:
+    """Of a version's body: the digests of its task files, and of no source that it names."""
+    spec, files = version["spec"], version["files"]
+    return {p: d for p, d in files.items() if p not in spec["sources"]} if task_files(spec) else {}
 
 
 def spec_paths(declarations: list[Record]) -> list[str]:

@@ -14,6 +14,7 @@ from rltrack.records.refusals import BadInput, Refusal
 from rltrack.tracker.arms import unstarted_arm
 from rltrack.tracker.checkpoints import use_checkpoint
 from rltrack.tracker.labels import name_of
+from rltrack.tracker.pins import task_digests
 from rltrack.tracker.receipts import differences, receipt_of
 from rltrack.tracker.references import Reference, candidates, resolve
 from rltrack.tracker.registration import mutated, use_version
@@ -31,7 +32,7 @@ from rltrack.tracker.sealing import (
     recover,
     seal_run,
 )
-from rltrack.tracker.snapshots import pin_code
+from rltrack.tracker.snapshots import UNKNOWN_CODE, pin_code
 from rltrack.tracker.spools import owner_liveness, spooled_runs
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace, writes
@@ -94,9 +95,28 @@ def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -
     edges = [Edge("trained_on", env), *(Edge(role, weights) for role, weights in inputs.items())]
     run = view.add(body, edges).id
     pin_code(view, run, 1, plan.code)
+    if plan.code is not UNKNOWN_CODE:  # Or else it did not run in this checkout.
+        _expose_to_checkouts_tasks(view, run, 1)
     if arm:
         arm.join(view, view.facts.get(run))
     return Started(run, True, body.name, env, 1)
+
+
+def _expose_to_checkouts_tasks(view: View, run: str, attempt: int) -> None:
+    """An equated version stands for the checkout's, whose tasks are what really gets trained on."""
+    from rltrack.records.models.runs import Addendum
+
+    used = environments_of(view.facts, run)
+    for env in used:
+        for other in sorted(set(view.checkout.equated(env)).difference(used)):
+            if _tasks_of(view, other) != _tasks_of(view, env) and not view.checkout.drift(other):
+                body = Addendum.checked(dict.fromkeys(Addendum.model_fields) | {"attempt": attempt})
+                view.add_once(body, [about(run), Edge("trained_on", other, run)])
+
+
+def _tasks_of(view: View, env: str) -> tuple[object, dict[str, str]]:
+    body = view.facts.get(env).body
+    return body["spec"]["task_suite"], task_digests(body)
 
 
 def _captured_receipt(
@@ -174,6 +194,7 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
             notify(f"{name} resumes under another receipt: {'; '.join(map(str, drifted))}")
     view.add(body, [about(record.id), Edge("follows", state.last.id)])
     pin_code(view, record.id, state.attempt + 1, plan.code)
+    _expose_to_checkouts_tasks(view, record.id, state.attempt + 1)
     return Started(record.id, True, name, env, state.attempt + 1)
 
 

@@ -265,3 +265,19 @@ def test_equating_a_benchmark_launders_no_score_on_a_version_that_leaks(tmp_path
     assert programme.refusal()["code"] == "contamination_refused"
     assert programme.error("leaderboard", "holdout", status=4)["code"] == "benchmark_contaminated"
     assert verdict(programme, "g1") == "contaminated"
+
+
+@pytest.mark.parametrize(("tasks", "found"), [(["maze-8"], "contaminated"), ([], "clean")])
+def test_training_on_under_an_equated_environment_is_exposed_to_its_tasks(project, tasks, found):
+    old = project.tracker.run(project.train("resumed").id).env_id
+    project.train("earlier")
+    project.write("rewards.py", f"# A comment.\n{REWARDS}")
+    project.write("envs/grid.json", GRID | {"task_suite": [*GRID["task_suite"], *tasks]})
+    project.tracker.equate("grid", reason="much the same")
+
+    project.tracker.resume_run("resumed")
+    project.tracker.create_run("by-id", env=old)
+
+    runs = ("earlier", "resumed", "by-id")
+    assert [verdict(project, run) for run in runs] == ["clean", found, found]
+    assert len(project.tracker.run("resumed").other_env_ids) == len(tasks)

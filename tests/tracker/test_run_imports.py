@@ -247,3 +247,10 @@ def test_the_installed_command_reports_a_torn_ending_on_stderr(project):
 
     assert (done.returncode, done.stdout.split()[-1]) == (0, "new")
     assert "ppo.jsonl, line 2: the last record is cut short" in done.stderr
+
+
+@pytest.mark.parametrize(("second_seed", "is_told"), [(1, True), (0, False)])
+def test_a_table_of_several_seeds_is_not_pooled_in_silence(project, caplog, second_seed, is_told):
+    project.write("all.csv", f"step,seed,return\n1,0,5\n1,{second_seed},7\n")
+    project.tracker.import_runs(["all.csv"], env="grid")
+    assert ("--split-by seed" in caplog.text) == is_told
