@@ -14,6 +14,7 @@ from rltrack.api.looking import Looking
 from rltrack.api.looping import Looping
 from rltrack.api.recording import Recording
 from rltrack.api.sharing import Sharing
+from rltrack.api.studying import Studying
 from rltrack.api.sweeping import Sweeping
 from rltrack.api.training import Training
 from rltrack.api.transferring import Transferring
@@ -36,6 +37,7 @@ class Tracker(
     Sweeping,
     Transferring,
     Auditing,
+    Studying,
 ):
     """Everything that the command line does. Results have the JSON keys as attributes."""
 

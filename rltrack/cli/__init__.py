@@ -33,6 +33,8 @@ SECTIONS = {
     },
     "Studies": {
         "audit": ("audit", "Find an RL repository's entry points, rewards and settings."),
+        "study": ("studies", "Experiment campaigns, inside an approved contract."),
+        "candidate": ("candidates", "A study's hypotheses: propose, check, run and decide."),
     },
     "Ask": {
         "status": ("staleness", "Show what changed here, and what that made stale."),

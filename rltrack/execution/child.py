@@ -106,17 +106,21 @@ def run_child(
     *,
     timeout: float | None = None,
     grace: float = GRACE_SECONDS,
+    stdin: int | None = None,
     stdout: int | None = None,
+    stderr: int | None = None,
     kills_leftovers: bool = False,
 ) -> Exit:
-    """Wait for the command. It inherits our input and output, unless `stdout` is a descriptor."""
+    """Wait for the command. It inherits our input and output, unless given descriptors."""
     with _watchdog(grace) as enlist:
         try:
             child = subprocess.Popen(
                 arguments,
                 cwd=folder,
                 env=variables,
+                stdin=stdin,
                 stdout=stdout,
+                stderr=stderr,
                 start_new_session=True,
                 preexec_fn=enlist,  # So that there is no moment in which it runs unwatched.
             )

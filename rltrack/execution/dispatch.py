@@ -14,7 +14,7 @@ from rltrack.execution.child import Relay, relaying_signals
 from rltrack.execution.executors import make_executor
 from rltrack.execution.executors.interface import POLL_SECONDS, Executor, Submitted
 from rltrack.execution.executors.job import FILES, Job, Result
-from rltrack.execution.launch import StrPath
+from rltrack.execution.launch import Launch, StrPath, recorded_command
 from rltrack.execution.shipping import jobs_folder, keep_out_of_git
 from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput, Refusal
@@ -193,6 +193,22 @@ class Dispatcher:
         elif request.get("env") in names:
             del request["env"]  # It means the job's copy, whatever the checkout holds by now.
         return request
+
+
+def as_recorded(workspace: Workspace, job: Job) -> dict[str, Any]:
+    root, named_variables = workspace.repository.root, dict.fromkeys(job.variables, True)
+    launch = Launch(
+        job.arguments,
+        root,
+        job.variables,
+        named_variables,
+        job.timeout,
+        job.grace,
+        job.watch,
+        job.step_column,
+        False,
+    )
+    return {"evidence": "measured", "command": recorded_command(launch, root, job.checkpoints)}
 
 
 def for_retry(plan: RunPlan) -> RunPlan:

@@ -8,12 +8,11 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Unpack
 
-from rltrack.execution.dispatch import Dispatcher, DispatchOptions, Flight, for_retry
+from rltrack.execution.dispatch import Dispatcher, DispatchOptions, Flight, as_recorded, for_retry
 from rltrack.execution.executors.job import Job
 from rltrack.execution.interpreter import require_program
-from rltrack.execution.launch import Launch, recorded_command
 from rltrack.execution.shipping import shipping, with_home
 from rltrack.records.notices import progress
 from rltrack.records.record import Record, short
@@ -202,7 +201,7 @@ def _run(
             while waiting and dispatcher.has_room:
                 arm, row = waiting.pop()
                 job = _job(sweep, arm)
-                fields = arm_settings(sweep, arm) | _as_recorded(workspace, job)
+                fields = arm_settings(sweep, arm) | as_recorded(workspace, job)
                 plan = RunPlan(pinned, base, fields, shipment.code)
                 job = shipment.ship(replace(job, inputs=start))
                 if run := _open(workspace, sweep, row, plan):
@@ -211,22 +210,6 @@ def _run(
                 ran.append(_described(flight))
                 advance(1)
     return ran
-
-
-def _as_recorded(workspace: Workspace, job: Job) -> dict[str, Any]:
-    root, named_variables = workspace.repository.root, dict.fromkeys(job.variables, True)
-    launch = Launch(
-        job.arguments,
-        root,
-        job.variables,
-        named_variables,
-        job.timeout,
-        job.grace,
-        job.watch,
-        job.step_column,
-        False,
-    )
-    return {"evidence": "measured", "command": recorded_command(launch, root, job.checkpoints)}
 
 
 def _open(workspace: Workspace, sweep: Record, row: ArmRow, plan: RunPlan) -> OwnedRun | None:

@@ -96,7 +96,7 @@ def materialise(
                 f"{os.fspath(folder) or '.'} exists, and is not an empty folder",
                 "Give a new or empty folder.",
             )
-        _require(repository, snapshot)
+        require_commit(repository, snapshot)
         os.makedirs(target, exist_ok=True)
         try:
             return Materialised(target, *_check_out(repository, snapshot, target))
@@ -118,7 +118,7 @@ def _has(repository: Repository, commit: str) -> bool:
     return repository.git(*asked, check=False).returncode == 0
 
 
-def _require(repository: Repository, snapshot: str) -> None:
+def require_commit(repository: Repository, snapshot: str) -> None:
     if not _has(repository, snapshot) and (remote := store_remote(repository)):
         fetch_snapshot(repository, remote, snapshot)
     if not _has(repository, snapshot):

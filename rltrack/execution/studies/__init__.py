@@ -1,0 +1,1 @@
+"""Running a study: training its candidates, and judging them."""

@@ -1,0 +1,40 @@
+"""What whoever runs a study's commands needs first: to be its sole runner here, and consent."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import AbstractContextManager
+
+from rltrack.execution.studies.devices import holding
+from rltrack.records.refusals import TryAgain
+from rltrack.rules.studies.campaign import Campaign
+from rltrack.store.git import Repository
+from rltrack.tracker.consent import StoredCommands, is_own, require_consent
+
+
+def sole_runner(repository: Repository, campaign: Campaign) -> AbstractContextManager[None]:
+    message = f"another process of this clone is running {campaign.name}"
+    return holding(repository, campaign.study.id, TryAgain("study_busy", message, "Wait for it."))
+
+
+def require_trusted(
+    repository: Repository, campaign: Campaign, candidate: str | None, *, yes: bool
+) -> None:
+    """The contract's commands, and the candidate's code, may have come from another clone."""
+    assert campaign.contract
+    baseline, hardware = campaign.terms["baseline"], campaign.terms["hardware"]
+    judge = baseline["judge"]
+    commands = [baseline["command"], judge["export"], judge["check"], judge["score"]]
+    lines = [shlex.join(command) for command in commands if command]
+    lines.append(f"in the commit {campaign.body['commit']}")
+    lines += [f"with the judge {judge['path'] or ''}@{judge['commit']}"] * bool(judge["commit"])
+    lines += [f"on {hardware['executor']} {hardware['executor_options']}"]
+    lines += [f"with a copy of {path}" for path in baseline["inputs"]]
+    stored = [StoredCommands(campaign.contract.id, f"study {campaign.name}", lines)]
+    if candidate and (validation := campaign.validation(candidate)):
+        commit, proposal = validation.body["commit"], campaign.candidates[candidate]
+        is_as_proposed = commit == proposal.body["commit"] and is_own(repository, candidate)
+        key = candidate if is_as_proposed else validation.id
+        origin = f"candidate {campaign.called(candidate)}"
+        stored.append(StoredCommands(key, origin, [f"the code in the commit {commit}"]))
+    require_consent(repository, stored, yes=yes)

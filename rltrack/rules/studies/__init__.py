@@ -1,0 +1,1 @@
+"""The rules of a study: its state, ladder, gates and stops."""

@@ -1,0 +1,285 @@
+"""Where a study stands, from its records alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rltrack.records.order import latest
+from rltrack.records.record import Record
+from rltrack.records.refusals import Refusal
+from rltrack.rules.budget import Budget
+from rltrack.rules.studies.contract import (
+    TOPICS,
+    Body,
+    protocol_digest,
+    scope_digest,
+    topic_digest,
+)
+
+DEVELOPMENT = "development"
+SEARCH_RUNGS = ("smoke", "screen", "replicate")
+
+
+@dataclass
+class Attempt:
+    """One launch, with all that came of it."""
+
+    launch: Record
+    run: str | None = None
+    completion: Record | None = None
+    judgments: list[Record] = field(default_factory=list)
+
+    @property
+    def candidate(self) -> str:
+        return str(self.launch.body["candidate"])
+
+    @property
+    def ended(self) -> Body:
+        return self.completion.body if self.completion else defaultdict(lambda: None)
+
+    def judgment(self, banks: str, worlds: int | None = None) -> Record | None:
+        """The first with a score, so that asking again cannot improve it; or the last failure."""
+        found = [j for j in self.judgments if j.body["banks"] == banks]
+        found = [j for j in found if worlds in (None, j.body["worlds"])]
+        return next((j for j in found if has_score(j)), found[-1] if found else None)
+
+
+def has_score(judgment: Record) -> bool:
+    body = judgment.body
+    return not body["fault"] and body["score"] is not None and body["metrics"] is not None
+
+
+@dataclass
+class Cell:
+    """A candidate's evidence for one seed of one rung."""
+
+    seed: int
+    attempt: Attempt | None
+    judgment: Record | None
+
+    @property
+    def fault(self) -> Body | None:
+        trained = self.attempt.ended["fault"] if self.attempt else None
+        return trained or (self.judgment.body["fault"] if self.judgment else None)
+
+    @property
+    def is_scored(self) -> bool:
+        return bool(self.judgment and has_score(self.judgment) and not self.fault)
+
+    @property
+    def scored(self) -> Body:
+        assert self.judgment
+        return self.judgment.body
+
+
+class Campaign:
+    """`withdrawn` holds whatever is retracted or rests on something that is."""
+
+    def __init__(
+        self,
+        study: Record,
+        records: Iterable[Record],
+        budgets: list[Budget],
+        withdrawn: Collection[str],
+        document: str | None,
+    ) -> None:
+        self.study, self.name = study, str(study.body["name"])
+        self.records, self.budgets, self.withdrawn = list(records), budgets, withdrawn
+        self._by_kind: dict[str, list[Record]] = defaultdict(list)
+        for record in self.records:
+            self._by_kind[record.kind].append(record)
+        self.contracts = {each.id: each for each in self.of("contract")}
+        self.contract_tips = latest(self.of("contract"))
+        self.contract = self.contract_tips[0] if len(self.contract_tips) == 1 else None
+        # Where the checkout has no contract file, the store alone speaks.
+        self.is_edited = bool(self.contract and document not in (None, self.body["document"]))
+        self.candidates = {each.id: each for each in self._numbered("candidate")}
+        self.validations, self.decisions = self._numbered("validation"), self._numbered("verdict")
+        self.reverted = {each.body["candidate"] for each in self.of("reversion")}
+
+    def of(self, kind: str) -> list[Record]:
+        return self._by_kind[kind]
+
+    def _numbered(self, kind: str) -> list[Record]:
+        return sorted(self.of(kind), key=lambda each: (each.body["number"], each.id))
+
+    @property
+    def body(self) -> Body:
+        assert self.contract
+        return self.contract.body
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        return dict(self.body["terms"])
+
+    @property
+    def budget(self) -> Budget | None:
+        return self.budgets[0] if len(self.budgets) == 1 else None
+
+    @property
+    def unwritten(self) -> list[str]:
+        return [t for t in TOPICS if not self.contract or self.terms[t] is None]
+
+    @cached_property
+    def unconfirmed(self) -> list[str]:
+        given = {
+            (each.body["topic"], each.body["digest"])
+            for each in self.of("confirmation")
+            if each.id not in self.withdrawn
+        }
+        unwritten = self.unwritten
+        return [t for t in TOPICS if t in unwritten or (t, topic_digest(self.body, t)) not in given]
+
+    def approvals_citing(self, kind: str) -> list[str]:
+        """What the budget's grant and amendments approved, in order."""
+        if not (budget := self.budget) or not budget.is_authorized:
+            return []
+        events = {budget.grant.id: budget.grant} | budget.events
+        sound = (events[i] for i in budget.chain if i not in {*budget.faults, *self.withdrawn})
+        widening = (event for event in sound if event.kind in ("approval", "amendment"))
+        return [cited for event in widening for cited in event.sources("cites", kind)]
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """What stands between the study and a launch."""
+        is_planned = self.contract is not None and not self.is_edited
+        is_approved = (
+            is_planned
+            and self.budget is not None
+            and not self.budget.is_revoked
+            and not {self.study.id, self.budget.grant.id} & set(self.withdrawn)
+            and self.approvals_citing("contract")[-1:] == [c.id for c in self.contract_tips]
+        )
+        return [*["plan"] * (not is_planned), *self.unconfirmed, *["approval"] * (not is_approved)]
+
+    @property
+    def status(self) -> str:
+        if "plan" in self.missing or self.unwritten:
+            return "draft_blocked"
+        return "ready_for_user_confirmation" if self.missing else "approved_for_launch"
+
+    @property
+    def baseline(self) -> str:
+        if not self.candidates:
+            raise Refusal(
+                "provenance_unreadable",
+                f"the store lacks the baseline of {self.name}",
+                "Fetch the store from a clone that has it.",
+            )
+        return next(iter(self.candidates))
+
+    def called(self, candidate: str) -> str:
+        return str(self.candidates[candidate].body["name"])
+
+    def rung(self, name: str) -> Body | None:
+        return next((r for r in self.terms["baseline"]["rungs"] if r["name"] == name), None)
+
+    @property
+    def search_rungs(self) -> list[Body]:
+        return [rung for name in SEARCH_RUNGS if (rung := self.rung(name))]
+
+    def validation(self, candidate: str) -> Record | None:
+        return next((v for v in self.validations[::-1] if v.body["candidate"] == candidate), None)
+
+    def is_validated(self, candidate: str) -> bool:
+        """Under the present scope; and, until it is launched, on top of the present incumbent."""
+        if not (found := self.validation(candidate)) or found.body["fault"] or not self.contract:
+            return False
+        is_on_top = self.is_launched(candidate) or found.body["base"] == self.commit(self.incumbent)
+        return bool(is_on_top and found.body["scope"] == scope_digest(self.body))
+
+    def commit(self, candidate: str) -> str | None:
+        if candidate == self.baseline:
+            return self.body["commit"] if self.contract else None
+        commit: str | None = (self.validation(candidate) or self.candidates[candidate]).body[
+            "commit"
+        ]
+        return commit
+
+    def decision(self, candidate: str) -> Record | None:
+        return next((d for d in self.decisions if d.body["candidate"] == candidate), None)
+
+    def is_void(self, decision: Record) -> bool:
+        return any(each in self.withdrawn for each in (decision.id, *decision.body["evidence"]))
+
+    @cached_property
+    def line(self) -> list[str]:
+        """The baseline, then each accepted candidate that stands, up to the incumbent."""
+        line = [self.baseline]
+        for decision in self.decisions:
+            body = decision.body
+            stands = body["candidate"] in self.candidates.keys() - self.reverted
+            is_next = body["verdict"] == "accepted" and body["incumbent"] == line[-1]
+            if stands and is_next and not self.is_void(decision):
+                line.append(body["candidate"])
+        return line
+
+    @property
+    def incumbent(self) -> str:
+        return self.line[-1]
+
+    @cached_property
+    def attempts(self) -> dict[str, Attempt]:
+        launches = self.of("study_launch")
+        found = {i.id: Attempt(i) for i in launches if i.body["candidate"] in self.candidates}
+        for record in (*self.of("trial"), *self.of("completion"), *self.of("judgment")):
+            if attempt := found.get(record.body["launch"]):
+                if record.kind == "trial":
+                    attempt.run = record.body["run"]
+                elif record.kind == "judgment":
+                    attempt.judgments.append(record)
+                elif not attempt.completion or record.body["is_lost"]:
+                    attempt.completion = record  # A checkpoint may be lost after its run has ended.
+        return found
+
+    def attempts_of(self, candidate: str) -> list[Attempt]:
+        return [each for each in self.attempts.values() if each.candidate == candidate]
+
+    def is_launched(self, candidate: str) -> bool:
+        return bool(self.attempts_of(candidate))
+
+    @property
+    def in_flight(self) -> list[Attempt]:
+        return [each for each in self.attempts.values() if each.completion is None]
+
+    def cells(self, candidate: str, rung: Body) -> list[Cell]:
+        """A run serves every rung that asks for its steps and its seed."""
+        wanted = (protocol_digest(self.body), self.commit(candidate), rung["steps"])
+        by_seed: dict[int, Attempt] = {}
+        for attempt in self.attempts_of(candidate):
+            body = attempt.launch.body
+            is_wanted = (body["protocol"], body["commit"], body["requested_steps"]) == wanted
+            is_usable = attempt.completion and not attempt.ended["is_lost"]
+            if is_wanted and is_usable and attempt.launch.id not in self.withdrawn:
+                by_seed[body["seed"]] = attempt
+        found = ((seed, by_seed.get(seed)) for seed in rung["seeds"])
+        return [
+            Cell(s, a, a.judgment(DEVELOPMENT, rung["worlds"]) if a else None) for s, a in found
+        ]
+
+    def is_scored(self, candidate: str, rung: Body) -> bool:
+        return all(cell.is_scored for cell in self.cells(candidate, rung))
+
+    @property
+    def first_scored_under(self) -> Body | None:
+        """The contract that fixed the metric and the protocol."""
+        scored = (a for a in self.attempts.values() if any(map(has_score, a.judgments)))
+        found = (self.contracts.get(attempt.launch.body["contract"]) for attempt in scored)
+        return next((contract.body for contract in found if contract), None)
+
+    @property
+    def treatments(self) -> list[str]:
+        """Empty while the search goes on."""
+        closings = self.of("closing")
+        return (
+            [i for i in closings[0].body["treatments"] if i in self.candidates] if closings else []
+        )
+
+    def frozen(self, candidate: str, rung: str) -> Record | None:
+        ours = {attempt.launch.id for attempt in self.attempts_of(candidate)}
+        found = (f for f in self.of("freeze") if f.body["launch"] in ours)
+        return next((freeze for freeze in found if freeze.body["rung"] == rung), None)

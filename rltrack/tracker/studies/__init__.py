@@ -1,0 +1,1 @@
+"""Studies: their contracts, candidates and reports."""

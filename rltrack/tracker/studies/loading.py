@@ -1,0 +1,144 @@
+"""Finding a study or a candidate, and reading all its records."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from rltrack.records.record import Record, short
+from rltrack.records.refusals import BadInput, NotFound, Refusal
+from rltrack.rules.studies.campaign import Campaign
+from rltrack.rules.studies.contract import digest
+from rltrack.store.git import Repository
+from rltrack.tracker.budgets import change_budget, read_budget
+from rltrack.tracker.documents import read_document
+from rltrack.tracker.references import Reference, checkpoint_id, resolve
+from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.view import View
+from rltrack.tracker.workspace import Workspace
+
+Result = TypeVar("Result")
+_FOLDER = os.path.join(".rltrack", "studies")
+
+
+def studies_folder(repository: Repository) -> str:
+    """In the main checkout, so that it is the same from every worktree."""
+    return os.path.join(os.path.realpath(repository.common_dir).removesuffix("/.git"), _FOLDER)
+
+
+def study_folder(repository: Repository, campaign: Campaign) -> str:
+    return os.path.join(studies_folder(repository), campaign.name)
+
+
+def users_root(repository: Repository) -> str:
+    """The user's checkout, even when we are run inside a candidate's worktree."""
+    folder = studies_folder(repository)
+    is_inside = os.path.realpath(repository.root).startswith(folder + os.sep)
+    return folder.removesuffix(os.sep + _FOLDER) if is_inside else repository.root
+
+
+def contract_path(repository: Repository, study: Record) -> str:
+    return os.path.join(users_root(repository), study.body["path"])
+
+
+def find_study(view: View, reference: Reference | None) -> Record:
+    if reference is not None:
+        return view.facts.get(resolve(view, reference, "study"))
+    if len(found := view.facts.of_kind("study")) == 1:
+        return found[0]
+    if not found:
+        raise NotFound(
+            "not_found", "there is no study", "Start one with `rltrack study init NAME`."
+        )
+    choices = [f"{each.body['name']} (task {each.body['task']})" for each in found]
+    raise question("study", choices, "Name it; studies never mix.")
+
+
+def question(noun: str, choices: list[str], hint: str) -> BadInput:
+    message = f"which {noun} do you mean: {', '.join(choices)}?"
+    return BadInput(f"ambiguous_{noun}", message, hint, {"choices": choices})
+
+
+def load_study(view: View, reference: Reference | None) -> Campaign:
+    facts, study = view.facts, find_study(view, reference)
+    citing = facts.holding_edges_from(study.id, "cites")
+    records = [*(each for each in citing if each.kind == "candidate"), *facts.about(study.id)]
+    budgets = [read_budget(facts, each.id) for each in citing if each.kind == "approval"]
+    return Campaign(study, records, budgets, _withdrawn(view, records), _document(view, study))
+
+
+def load_for_verdict(view: View, reference: Reference | None) -> Campaign:
+    """An unread record could be a newer contract, or a decision."""
+    campaign = load_study(view, reference)
+    view.facts.require_readable([campaign.study.id])
+    return campaign
+
+
+def find_candidate(view: View, reference: Reference) -> Record:
+    """`STUDY/NAME`, an id, or a name that only one study has."""
+    text = os.fspath(reference)
+    found = [c for c in view.facts.of_kind("candidate") if c.body["name"].partition("/")[2] == text]
+    if len(found) > 1:
+        choices = [f"{each.body['name']} ({short(each.id)})" for each in found]
+        raise question("candidate", choices, "Write STUDY/NAME; studies never mix.")
+    return found[0] if found else view.facts.get(resolve(view, text, "candidate"))
+
+
+def load_candidate(view: View, reference: Reference) -> tuple[Campaign, str]:
+    candidate = find_candidate(view, reference)
+    return load_for_verdict(view, candidate.source("cites", "study")), candidate.id
+
+
+def own_candidate(view: View, campaign: Campaign, reference: Reference) -> str:
+    """One of this study's, where a bare name is clear enough."""
+    for candidate in campaign.candidates:
+        if campaign.called(candidate) == f"{campaign.name}/{reference}":
+            return candidate
+    if (found := find_candidate(view, reference)).id not in campaign.candidates:
+        raise Refusal(
+            "study_mismatch",
+            f"{found.body['name']} is not a candidate of {campaign.name}",
+            "Name one of this study's; studies never mix.",
+        )
+    return found.id
+
+
+def write_in_order(
+    workspace: Workspace, study: str, operation: Callable[[View, Campaign], Result]
+) -> Result:
+    """Through the budget's home, so that two clones cannot both move the incumbent."""
+    campaign = workspace.read(lambda view: load_for_verdict(view, study))
+    if campaign.budget is None:
+        return workspace.write(lambda view: operation(view, load_for_verdict(view, study)))
+    grant = campaign.budget.grant.id
+    return change_budget(
+        workspace, grant, lambda view, _: operation(view, load_for_verdict(view, study))
+    )
+
+
+def _withdrawn(view: View, records: list[Record]) -> set[str]:
+    """A launch falls with its run, environment, checkpoint or scores, and its scores with it."""
+    if not (withdrawn := all_retracted(view.facts)):
+        return withdrawn
+    for record in records:
+        rests_on = [record.id]
+        if record.kind == "trial" and (run := view.facts.find(record.body["run"])):
+            rests_on += [run.id, *run.sources("trained_on")]
+        elif record.kind == "trial":
+            rests_on.append(record.body["run"])
+        elif record.kind == "completion" and record.body["checkpoint"]:
+            rests_on.append(checkpoint_id(record.body["checkpoint"]))
+        if record.kind in ("trial", "completion", "judgment") and withdrawn & set(rests_on):
+            withdrawn.add(record.body["launch"])
+    judgments = (each for each in records if each.kind == "judgment")
+    return withdrawn | {each.id for each in judgments if each.body["launch"] in withdrawn}
+
+
+def _document(view: View, study: Record) -> str | None:
+    if not os.path.exists(path := contract_path(view.repository, study)):
+        return None
+    try:
+        return digest(read_document(path, "contract"))
+    except Refusal:
+        return "unreadable"

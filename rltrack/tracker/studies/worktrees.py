@@ -1,0 +1,167 @@
+"""A study's git worktrees, and the commits made from them. The user's checkout is never touched."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from rltrack.records.refusals import Refusal
+from rltrack.rules.studies.campaign import Campaign
+from rltrack.rules.studies.scope import FileChange
+from rltrack.store.git import NO_HOOKS, Repository, run_git
+from rltrack.system import replace_file
+from rltrack.tracker.restore import require_commit
+from rltrack.tracker.snapshot_refs import SNAPSHOT_REFS
+from rltrack.tracker.studies.loading import studies_folder, study_folder
+from rltrack.tracker.workspace import Workspace
+
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "rltrack"), ("EMAIL", ""))
+}
+_PLAIN_MODES = ("000000", "100644", "100755")
+_LARGEST_READ_BYTES = 1 << 20
+_RAW = (
+    "diff-tree",
+    "-r",
+    "--no-renames",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--ignore-submodules=none",
+)
+
+
+def candidate_worktree(repository: Repository, campaign: Campaign, name: str) -> str:
+    return os.path.join(study_folder(repository, campaign), "candidates", name.rpartition("/")[2])
+
+
+def hide_from_git(repository: Repository) -> None:
+    if not os.path.exists(path := os.path.join(studies_folder(repository), ".gitignore")):
+        replace_file(path, b"*\n")
+
+
+def has_worktree(folder: str) -> bool:
+    """Without this, git would take a bare folder for part of the user's checkout."""
+    return os.path.isfile(os.path.join(folder, ".git"))
+
+
+def ensure_worktree(repository: Repository, folder: str, commit: str) -> None:
+    if not has_worktree(folder):
+        require_commit(repository, commit)
+        hide_from_git(repository)
+        # Forced twice, since git may still list one that was deleted, or cut short while locked.
+        options = ("--quiet", "--force", "--force", "--detach")
+        repository.git(*NO_HOOKS, "worktree", "add", *options, folder, commit)
+
+
+@contextlib.contextmanager
+def passing_worktree(repository: Repository, folder: str, commit: str) -> Iterator[Workspace]:
+    shutil.rmtree(folder, ignore_errors=True)
+    ensure_worktree(repository, folder, commit)
+    try:
+        yield Workspace(folder)
+    finally:
+        repository.git("worktree", "remove", "--force", folder, check=False)
+
+
+def keep(repository: Repository, commit: str) -> None:
+    """As a snapshot, so that it outlives its worktree and is shared if snapshots are."""
+    repository.git(*NO_HOOKS, "update-ref", SNAPSHOT_REFS + commit, commit)
+
+
+def _said(folder: str, *arguments: str, env: dict[str, str] | None = None) -> str:
+    return run_git(folder, *arguments, env=env).stdout.decode().strip()
+
+
+@contextlib.contextmanager
+def _index_of(folder: str, commit: str) -> Iterator[dict[str, str]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
+        run_git(folder, *NO_HOOKS, "read-tree", commit, env=env)
+        yield env
+
+
+def _commit(folder: str, env: dict[str, str], parent: str, message: str) -> str:
+    tree = _said(folder, *NO_HOOKS, "write-tree", env=env)
+    if tree == _said(folder, "rev-parse", f"{parent}^{{tree}}"):
+        return parent
+    options = ("--no-gpg-sign", "-p", parent, "-m", message)
+    return _said(folder, "commit-tree", *options, tree, env=_IDENTITY)
+
+
+def head_of(folder: str) -> str:
+    return _said(folder, "rev-parse", "HEAD")
+
+
+def commit_worktree(folder: str, message: str) -> str:
+    """A commit of the files as they are, whatever the worktree's own index hides."""
+    with _index_of(folder, head := head_of(folder)) as env:
+        run_git(
+            folder,
+            *NO_HOOKS,
+            "add",
+            "--all",
+            "--",
+            ".",
+            ":(exclude,glob)**/__pycache__/**",
+            env=env,
+        )
+        return _commit(folder, env, head, message)
+
+
+def commit_patch(repository: Repository, parent: str, patch: bytes, message: str) -> str | None:
+    """None if it does not apply."""
+    require_commit(repository, parent)
+    with _index_of(repository.root, parent) as env:
+        apply = (*NO_HOOKS, "apply", "--cached", "--3way", "--whitespace=nowarn")
+        if patch and repository.git(*apply, stdin=patch, env=env, check=False).returncode:
+            return None
+        return _commit(repository.root, env, parent, message)
+
+
+def moved_onto(repository: Repository, base: str, commit: str, onto: str, message: str) -> str:
+    patch = repository.git(*_RAW, "--patch", "--binary", "--full-index", base, commit).stdout
+    if (moved := commit_patch(repository, onto, patch, message)) is None:
+        raise Refusal(
+            "candidate_conflict",
+            "its edits conflict with the incumbent's",
+            f"In its worktree, run `git rebase --onto {onto[:12]} {base[:12]}`, and validate.",
+        )
+    return moved
+
+
+def move_worktree(folder: str, holds: str, commit: str) -> None:
+    """`holds` is the commit of its files as they are, so that no edit is lost."""
+    run_git(folder, *NO_HOOKS, "update-ref", "--no-deref", "HEAD", holds)
+    run_git(folder, *NO_HOOKS, "read-tree", holds)
+    if commit != holds:
+        run_git(folder, *NO_HOOKS, "checkout", "--quiet", "--detach", commit)
+
+
+def changes_between(workspace: Workspace, base: str, commit: str) -> list[FileChange]:
+    repository, objects = workspace.repository, workspace.store.objects
+    for each in (base, commit):
+        require_commit(repository, each)
+    raw, counted = (
+        os.fsdecode(repository.git(*_RAW, "-z", form, base, commit).stdout).split("\0")[:-1]
+        for form in ("--raw", "--numstat")
+    )
+    found = []
+    for about, path, lines in zip(raw[::2], raw[1::2], counted, strict=True):
+        _, mode, *blobs, _ = about.split()
+        is_plain = mode in _PLAIN_MODES
+        old, new = (
+            objects.blob(b, _LARGEST_READ_BYTES) if is_plain and b.strip("0") else None
+            for b in blobs
+        )
+        added, removed = (int(count) if count.isdigit() else 0 for count in lines.split("\t")[:2])
+        found.append(
+            FileChange(
+                os.fsencode(path).decode(errors="replace"), is_plain, old, new, added, removed
+            )
+        )
+    return found
