@@ -31,10 +31,11 @@ def require_trusted(
     lines += [f"on {hardware['executor']} {hardware['executor_options']}"]
     lines += [f"with a copy of {path}" for path in baseline["inputs"]]
     stored = [StoredCommands(campaign.contract.id, f"study {campaign.name}", lines)]
-    if candidate and (validation := campaign.validation(candidate)):
-        commit, proposal = validation.body["commit"], campaign.candidates[candidate]
-        is_as_proposed = commit == proposal.body["commit"] and is_own(repository, candidate)
-        key = candidate if is_as_proposed else validation.id
-        origin = f"candidate {campaign.called(candidate)}"
-        stored.append(StoredCommands(key, origin, [f"the code in the commit {commit}"]))
+    # A candidate holds the code of every incumbent before it.
+    for each in dict.fromkeys([*campaign.line, candidate] if candidate else []):
+        if validation := campaign.validation(each):
+            commit, proposed = validation.body["commit"], campaign.candidates[each].body["commit"]
+            key = each if commit == proposed and is_own(repository, each) else validation.id
+            origin = f"candidate {campaign.called(each)}"
+            stored.append(StoredCommands(key, origin, [f"the code in the commit {commit}"]))
     require_consent(repository, stored, yes=yes)

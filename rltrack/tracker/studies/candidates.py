@@ -20,7 +20,7 @@ from rltrack.rules.studies.scope import (
     require_in_scope,
 )
 from rltrack.store.git import NO_HOOKS, contains, run_git
-from rltrack.tracker.consent import note_own
+from rltrack.tracker.consent import is_own, note_own
 from rltrack.tracker.files import read_document_bytes
 from rltrack.tracker.references import Reference
 from rltrack.tracker.results import Written
@@ -192,7 +192,7 @@ def _validate(view: View, reference: Reference) -> tuple[CandidateChanged, Refus
     else:
         body = Validation.checked(fields | found | {"number": len(campaign.validations) + 1})
         written = view.add(body, [about(campaign.study.id)])
-        if holds:  # Otherwise its code is the proposer's, who may be a stranger.
+        if holds or is_own(repository, earlier.id if earlier else candidate):
             note_own(view, written.id)
     view.transaction.after_commit.append(lambda: keep(repository, commit))
     if holds:
