@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from rltrack.records.order import in_order
-from rltrack.records.record import Record
+from rltrack.records.record import Record, kind_of
 from rltrack.rules.staleness import State, is_stale
 from rltrack.tracker.labels import labels, name_of, names
+from rltrack.tracker.pins import VERSION_KINDS
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Listing
 from rltrack.tracker.retractions import is_retracted
@@ -90,13 +91,14 @@ def history(
 
 
 def _rows(view: View, events: list[Record]) -> list[EventRow]:
-    called = names(view.facts, {event.subject for event in events})
+    subjects = {event.id: _subject(event) for event in events}
+    called = names(view.facts, set(subjects.values()))
     return [
         EventRow(
             event.id,
             event.kind,
-            event.subject,
-            called[event.subject],
+            subjects[event.id],
+            called[subjects[event.id]],
             _detail(event),
             event.event["author"],
             event.time,
@@ -104,6 +106,12 @@ def _rows(view: View, events: list[Record]) -> list[EventRow]:
         )
         for event in events
     ]
+
+
+def _subject(event: Record) -> str:
+    """A purge is about all that it erased: a run or version, with the events that spoke of it."""
+    erased = event.targets("about") if event.kind == "purge" else []
+    return next((i for i in erased if kind_of(i) in ("run", *VERSION_KINDS)), event.subject)
 
 
 def _detail(event: Record) -> str:

@@ -11,7 +11,7 @@ from rltrack.records.refusals import Refusal
 from rltrack.rules.staleness import State, is_stale
 from rltrack.tracker.labels import label_of, name_of, version_of
 from rltrack.tracker.pins import VERSION_KINDS, spec_paths
-from rltrack.tracker.references import Reference, resolve
+from rltrack.tracker.references import Reference, candidates, resolve
 from rltrack.tracker.registration import checkouts_version, mutated, use_version
 from rltrack.tracker.results import Listing, Written
 from rltrack.tracker.retractions import in_force
@@ -90,10 +90,15 @@ def _details(view: View, version_id: str) -> VersionDetails:
 
 
 def resolve_changed(view: View, reference: Reference) -> str:
-    """Where a command is about a change, a name means the version that the change made stale."""
-    return resolve(
-        view, reference, *VERSION_KINDS, prefer=lambda v: view.checkout.state(v) == "stale"
-    )
+    """Where a command is about a change, a name means the version that the change made stale.
+
+    Versions that were equated count as one, and the one declared last stands for them.
+    """
+    checkout = view.checkout
+    stale = [v for v in candidates(view, reference, VERSION_KINDS) if checkout.state(v) == "stale"]
+    stale.sort(key=lambda v: [declared.time for declared in checkout.declarations(v)][-1:])
+    chosen = {checkout.equated(version)[0]: version for version in stale}
+    return resolve(view, reference, *VERSION_KINDS, prefer=lambda v: v in chosen.values())
 
 
 @writes

@@ -6,6 +6,7 @@ from project import GRID, Project, refused
 from team import NOTES, Team, add_note, holds, log, run_names
 
 from rltrack.records.models.purges import Purge
+from rltrack.records.record import short
 from rltrack.store import shredding, union
 from rltrack.tracker.local import remember
 
@@ -256,3 +257,11 @@ def test_an_interrupted_purge_is_finished_before_anything_is_pushed(tmp_path, mo
     later.tracker.pre_push("origin", team.url, "")
     assert not holds(team.remote, SECRET)
     assert not holds(later, SECRET)
+
+
+def test_history_says_which_run_a_purge_erased(project):
+    run = leak(project)
+    project.tracker.purge(run, reason="a secret")
+    assert f"  {short(run)}" in next(
+        line for line in project.text("history").splitlines() if " purge-" in line
+    )

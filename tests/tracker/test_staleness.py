@@ -187,3 +187,12 @@ def test_status_says_how_to_follow_a_spec_file_that_moved(project):
     assert "If its spec only moved: rltrack env register" in project.text("status")
     project.tracker.register_environment("grid.json")
     assert project.tracker.status().stale == []
+
+
+def test_a_name_can_be_equated_again_after_each_edit(project):
+    project.train("ppo")
+    for comment in ("# One.", "# Two.", "# Three."):
+        project.write("rewards.py", f"{comment}\n{REWARDS}")
+        assert stale(project)
+        assert project.tracker.equate("grid", reason="comments only").created
+        assert not stale(project)
