@@ -27,7 +27,10 @@ SWAPS = dict(PAIRS) | {new: old for old, new in PAIRS}
 def worded(tree):
     """The nodes that are only wording or types."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Raise):
+        if (
+            isinstance(node, ast.Raise)
+            or getattr(getattr(node, "test", None), "id", None) == "TYPE_CHECKING"
+        ):
             yield from ast.walk(node)
         for annotation in (getattr(node, "annotation", None), getattr(node, "returns", None)):
             yield from ast.walk(annotation) if annotation else ()
@@ -61,7 +64,7 @@ def passes(module, tree, tests):
 
 
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-for heavy in ("hypothesis", "networkx", "rltrack.cli"):
+for heavy in ("hypothesis", "networkx", "numpy", "rltrack.cli"):
     importlib.import_module(heavy)
 tested = [*ROOT.glob("tests/rules/test_*.py"), *ROOT.glob("tests/graph/test_*.py")]
 names = [f"{path.parent.name}.{path.stem.removeprefix('test_')}" for path in sorted(tested)]

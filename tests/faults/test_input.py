@@ -96,3 +96,17 @@ def test_no_valid_record_stops_a_listing(tmp_path):
     forgeries = list(filter(None, (forge(rng, by_kind) for _ in range(150))))
     assert len(forgeries) > 10
     assert [failure for data in forgeries for failure in failures_with(tracker, data)] == []
+
+
+def test_an_edge_to_a_lookalike_id_is_not_an_edge_to_the_real_record(project):
+    """The index keys on a hash's first digits, and guards go by the kind in an id."""
+    run = project.train("a", 0.9).id
+    real = project.tracker.read(lambda view: view.facts.of_kind("eval")[0])
+    finish = project.tracker.read(lambda view: view.facts.about(run, "finish")[0])
+    lookalike = about(finish.id.replace("finish-", "note-"))
+    add_note(project, encode_record("retraction", {"reason": "x"}, [lookalike], finish.event))
+    edges = [Edge("measured", f"{end[:-8]}00000000") for end in real.sources("measured")]
+    add_note(project, encode_record("eval", real.body, edges, real.event))
+
+    assert project.tracker.run("a").status == "finished"
+    assert [row.attempts for row in project.tracker.leaderboard("holdout").rows] == [1]
