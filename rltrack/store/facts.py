@@ -94,14 +94,19 @@ class Facts:
         edges = "SELECT via FROM edges WHERE target = ? AND type = 'about'"
         wanted = f"AND +kind IN {_EACH}" if kinds else "AND ?"
         query = f"WHERE key IN ({edges}) {wanted} ORDER BY time, key"
-        return self._records(query, key_of(subject), json.dumps(kinds) if kinds else 1)
+        found = self._records(query, key_of(subject), json.dumps(kinds) if kinds else 1)
+        # A key is only part of an id, so anyone can write an edge to a lookalike.
+        return [event for event in found if subject in event.targets("about")]
 
     def holding_edges_from(self, source: str, *edge_types: str) -> list[Record]:
         """Such as the results `measured` on a benchmark. Oldest first."""
         edges = f"SELECT via FROM edges WHERE source = ? AND type IN {_EACH}"
         # A tombstone repeats the edges of what it erased.
         query = f"WHERE key IN ({edges}) AND +kind != 'purge' ORDER BY time, key"
-        return self._records(query, key_of(source), json.dumps(edge_types))
+        found = self._records(query, key_of(source), json.dumps(edge_types))
+        return [
+            r for r in found if any(e.source == source and e.type in edge_types for e in r.edges)
+        ]
 
     def named(self, name: str) -> list[str]:
         """The ids that answer to a name. Guards look versions and checkpoints up by name, so
