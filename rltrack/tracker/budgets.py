@@ -11,12 +11,13 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from rltrack.records.edges import Edge, about
 from rltrack.records.record import Record, canonical
 from rltrack.records.refusals import NotFound, Refusal, TryAgain
-from rltrack.rules.budget import CHAIN_KINDS, Budget, replay_budget, require_room
+from rltrack.rules.budget import CHAIN_KINDS, Budget, extended, replay_budget, require_room
 from rltrack.store.disk import storage_faults
 from rltrack.store.facts import Facts
 from rltrack.store.home import directory_home, offer, remote_home
@@ -42,8 +43,16 @@ _ATTEMPTS = 24  # Each one that fails means that another clone got through.
 
 
 def read_budget(facts: Facts, approval: str) -> Budget:
-    events = facts.about(approval, *CHAIN_KINDS)
-    return replay_budget(facts.get(approval), events, Trust(facts).authorizes)
+    kept = facts.budgets
+    if kept and (budget := kept.get(approval)) and facts.has(budget.chain[-1]):
+        while onward := facts.holding_edges_from(budget.chain[-1], "follows"):
+            budget = extended(budget, onward[0])
+    else:
+        events = facts.about(approval, *CHAIN_KINDS)
+        budget = replay_budget(facts.get(approval), events, Trust(facts).authorizes)
+    if kept is not None and not budget.faults:
+        kept[approval] = budget
+    return budget
 
 
 def find_approval(view: View, reference: Reference) -> str:
@@ -122,7 +131,7 @@ def change_budget(
 ) -> Result:
     def home_of(view: View) -> Home:
         grant = view.facts.get(find_approval(view, approval))
-        has_moved = view.facts.about(grant.id, "move")
+        has_moved = view.facts.count("move") and view.facts.about(grant.id, "move")
         return read_budget(view.facts, grant.id).home if has_moved else dict(grant.body["home"])
 
     def guarded(view: View) -> Result:
@@ -176,8 +185,12 @@ class _Route:
     def __init__(self, workspace: Workspace, home_of: Callable[[View], Home]) -> None:
         self._workspace, self._home_of = workspace, home_of
         self._repository = workspace.repository
-        self._remote = store_remote(self._repository)
         self._here = directory_home(self._repository)["digest"]
+
+    @cached_property
+    def _remote(self) -> str | None:
+        """Asking git costs a process, which a budget that lives here does not need."""
+        return store_remote(self._repository)
 
     def attempt(self, operation: Callable[[View], Result]) -> Result:
         if self._workspace.read(self._is_here):

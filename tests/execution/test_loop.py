@@ -11,6 +11,7 @@ from project import RLTRACK, Project, refused
 from sweep_project import is_gone, until
 
 from rltrack.execution.loops.demo import bandit_tasks, loop_project
+from rltrack.store.facts import Facts
 
 heavy = pytest.mark.heavy
 COMMAND = """
@@ -228,6 +229,21 @@ def test_an_edit_to_what_only_an_old_ancestor_used_stops_the_loop(looper):
 
     status = looper.tracker.run_loop("loop.json", on_attempt=harm)
     assert (status.reason, status.promotions) == ("stale_ancestry", 2)
+
+
+@heavy
+def test_a_generation_reads_no_more_records_as_its_ancestry_grows(looper, monkeypatch):
+    looper.tracker.amend_approval("demo", promotions=6)
+    counts, records = [0], Facts._records
+
+    def counting(*arguments):
+        counts[-1] += len(found := records(*arguments))
+        return found
+
+    monkeypatch.setattr(Facts, "_records", counting)
+    looper.edit(stop={"gap_window": None})
+    looper.tracker.run_loop("loop.json", on_attempt=lambda attempt: counts.append(0))
+    assert counts[6] == counts[3] > 0
 
 
 @heavy
