@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import create_model
 
 from rltrack.records.models.base import KINDS, Body, Model
+from rltrack.records.models.contracts import Terms
 from rltrack.records.models.envelope import Envelope
 from rltrack.records.models.gates import GateResults, GateSpec
 from rltrack.records.models.loops import Loop
@@ -29,6 +30,7 @@ def schema_makers() -> dict[str, Callable[[], Schema]]:
         "gate_results": _gate_results,
         "sweep": _sweep,
         "loop": _loop,
+        "study": Terms.model_json_schema,
         "receipt": Receipt.model_json_schema,
         "normalization": _normalization,
     }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import re
+import stat
 import time
 from collections.abc import Callable
 from io import BufferedIOBase
@@ -43,6 +45,8 @@ def file_digest(
     repository: Repository | None, path: str, method: Callable[[BufferedIOBase], str]
 ) -> str:
     """A large file is read once, until its size or times change, if there is a repository."""
+    if not stat.S_ISREG(os.stat(path).st_mode):  # A pipe or a device may never end.
+        raise OSError(errno.EINVAL, "not a regular file", path)
     with open(path, "rb") as file:
         seen = os.fstat(file.fileno())
         is_recent = time.time() - seen.st_ctime < _SETTLED_SECONDS

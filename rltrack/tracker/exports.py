@@ -106,8 +106,9 @@ def _graph(view: View, reference: Reference | None) -> Graph:
                 found.add(Edge("promoted", link.record.id, promotion.id))
         for record in (link.record, *link.promotions) if link.fault else ():
             states[record.id] = "retracted" if states.get(record.id) == "retracted" else "void"
-    # A generation's weights are what it produced; drawing both would make a loop.
-    edges = [e for e in found if e.type != "weights" or Edge("produced", e[2], e[1]) not in found]
+    # `weights` repeats a root's `base`, and would close a loop with what a generation `produced`.
+    joined = {frozenset(edge[1:]) for edge in found if edge.type != "weights"}
+    edges = [e for e in found if e.type != "weights" or frozenset(e[1:]) not in joined]
     return Graph(_nodes(view, ids, states), sorted(edges, key=lambda edge: (*edge[1:], edge.type)))
 
 

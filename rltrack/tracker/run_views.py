@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from rltrack.metrics.curves import without_abandoned
@@ -99,12 +101,14 @@ def runs(
     if isinstance(view.facts, Transaction):
         view.workspace.store.summarize(view.facts)
     query = _Query((where,) if isinstance(where, str) else tuple(where), sort, retracted)
-    found = causes(view)
+    found, live = causes(view), set(spooled_runs(view.facts, view.spools))
     if sort or (count and any(query.where)):
-        rows: Iterable[Row] = (matching := _all_matching(view, query, found))
+        rows: Iterable[Row] = (matching := _all_matching(view, query, found, live))
         total = len(matching)
     else:  # Newest first, so it can stop at the end of the page.
-        rows = _matching(view, view.facts.summaries("run"), query, found)
+        stored = view.facts.summaries("run")
+        rows = (_row_now(view, row["id"]) if row["id"] in live else row for row in stored)
+        rows = _matching(view, rows, query, found)
         hidden = [i for i in found["retracted"] if kind_of(i) == "run" and view.facts.has(i)]
         total = view.facts.count("run") - (0 if retracted else len(hidden)) if count else 0
     page = list(islice(rows, offset, None if limit is None else offset + limit + 1))
@@ -120,29 +124,38 @@ class _Query(NamedTuple):
     sort: str | None
     with_retracted: bool
 
+    def ordered(self, newest_first: list[Row]) -> list[Row]:
+        return sort_rows(newest_first, self.sort) if self.sort else newest_first
+
     def may_read(self, *fields: str) -> bool:
         return any(field in text for field in fields for text in (*self.where, self.sort or ""))
 
 
-def _all_matching(view: View, query: _Query, found: Causes) -> list[Row]:
+def _all_matching(view: View, query: _Query, found: Causes, live: set[str]) -> list[Row]:
     def select() -> list[Row]:
         summaries = view.facts.derived("runs", lambda: view.facts.all_summaries("run"))
-        rows = list(_matching(view, summaries, query, found))
-        return sort_rows(rows, query.sort) if query.sort else rows
+        settled = (row for row in summaries if row["id"] not in live)
+        return query.ordered(list(_matching(view, settled, query, found)))
 
-    if view.spools:  # A live run changes while the store does not.
-        return select()
-    return view.facts.derived(("runs", query, stamp(view, found)), select)
+    def is_before(row: Row, other: Row) -> bool:
+        return (
+            query.ordered(sorted((row, other), key=itemgetter("started"), reverse=True))[0] is row
+        )
+
+    # A live run changes while the store does not, so each is put in its place afterwards.
+    rows = list(view.facts.derived(("runs", query, stamp(view, found), *sorted(live)), select))
+    for row in _matching(view, (_row_now(view, run) for run in sorted(live)), query, found):
+        rows.insert(bisect_left(rows, True, key=partial(is_before, row)), row)
+    return rows
 
 
-def _matching(view: View, summaries: Iterable[Row], query: _Query, found: Causes) -> Iterable[Row]:
-    hidden = () if query.with_retracted else found["retracted"]
-    live = set(spooled_runs(view.facts, view.spools))
-    rows: Iterable[Row] = (
-        _live_row(view, run_state(view.facts, row["id"])) if row["id"] in live else row
-        for row in summaries
-        if row["id"] not in hidden
-    )
+def _row_now(view: View, run: str) -> Row:
+    return _live_row(view, run_state(view.facts, run))
+
+
+def _matching(view: View, rows: Iterable[Row], query: _Query, found: Causes) -> Iterable[Row]:
+    if not query.with_retracted:
+        rows = (row for row in rows if row["id"] not in found["retracted"])
     if query.may_read("state", "stale"):
         rows = _in_checkout(view, rows, marks(view, found))
     elif query.may_read("env"):

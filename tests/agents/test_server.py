@@ -227,6 +227,7 @@ def test_divergence_is_spelt_out(project, connect):
 
 def test_bad_arguments_are_refused_by_name_and_the_server_lives(project, connect):
     agent, before = connect(project, write=True), project.tip()
+    os.mkfifo(project.root / "pipe")
     for tool, arguments, code in [
         ("why", {}, "missing_argument"),
         ("why", {"reference": 5}, "invalid_usage"),
@@ -235,6 +236,7 @@ def test_bad_arguments_are_refused_by_name_and_the_server_lives(project, connect
         ("why", {"reference": "x" * 5000}, "invalid_usage"),
         ("why", {"reference": "nobody"}, "not_found"),
         ("why", {"ref": "grid", "reference": "grid"}, "invalid_usage"),
+        ("why", {"reference": "pipe"}, "file_read_failed"),
         ("status", {"limit": 0}, "invalid_usage"),
         ("status", {"offset": -1}, "invalid_usage"),
         ("runs", {"where": "lr <"}, "invalid_where"),

@@ -167,6 +167,8 @@ def test_a_refusal_meets_its_schema(project):
         ("gate_results", {"tests": 0}),
         ("gate_results", {"gate_results": [{"name": "tests", "exit_code": 0}]}),
         ("sweep", SWEEP),
+        ("loop", {"name": "up", "env": "grid", "approval": "q1", "trainer": "train.py:Trainer"}),
+        ("study", {"goal": "Reach the goal sooner", "mode": "autonomous"}),
         ("receipt", RECEIPT),
         ("normalization", {"maze-1": [0, 1], "maze-2": {"random": 0, "human": 5}}),
     ],

@@ -81,3 +81,19 @@ def test_the_total_counts_all_pages_but_no_hidden_run(project):
     asked = [{}, {"retracted": True}, {"where": "seed>0"}, {"sort": "seed"}]
     totals = [project.tracker.runs(limit=1, count=True, **each).total for each in asked]
     assert totals == [3, 4, 2, 3]
+
+
+def test_a_live_run_takes_its_place_among_the_sorted_ones(project):
+    tracker = project.tracker
+    tracker.reuse_answers()
+
+    def order(**options):
+        return "".join(row.name for row in tracker.runs(count=True, **options))
+
+    project.train("a")
+    with tracker.start_run("b", env="grid") as live:
+        project.train("c")
+        assert order(where="env=grid") == "cba"
+        for step, (value, expected) in enumerate([(0, "cab"), (1, "cba"), (2, "bca")]):
+            live.log({"return": value}, step=step)
+            assert order(sort="-metrics.return") == expected
