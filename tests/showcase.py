@@ -54,6 +54,7 @@ def showcase(root, mark=""):
         tracker.record_transfer(
             checkpoint=sha(step), measurements=[measured | {"target": real}], **where
         )
+    tracker.init_study("night", task="walk")
     project.write("rewards.py", f"def reward(goal):\n    return 2.0 if goal else -0.01  # {mark}\n")
     return project
 

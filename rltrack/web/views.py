@@ -110,6 +110,16 @@ def budgets(asked: Asked) -> Context:
     return {"total": len(rows), "approvals": [tracker.approval(row.id) for row in page]}
 
 
+def studies(asked: Asked) -> Context:
+    tracker = asked.tracker
+    rows = tracker.records("study").rows
+    if (chosen := _chosen(asked, rows)) is None:
+        return {"study": None}
+    study = tracker.study_status(chosen)
+    approval = study.approval and tracker.approval(study.approval)
+    return {"studies": rows, "study": study, "approval": approval}
+
+
 def record(asked: Asked) -> Context:
     tracker = asked.tracker
     if (reference := asked.id()) is None:
@@ -133,5 +143,6 @@ MENU: dict[str, Callable[[Asked], Context]] = {
     "sweeps": sweeps,
     "transfers": transfers,
     "budgets": budgets,
+    "studies": studies,
 }
 VIEWS = MENU | {"record": record}

@@ -27,6 +27,7 @@ EXPECTED = {
     "sweeps": [f"Winner: rates{HOSTILE}-arm-2"],
     "transfers": [f"target: robot{HOSTILE}@1", "+0.3591"],
     "budgets": ["3 of 4 spent", "0 of 1.5 spent", f"q1{HOSTILE}"],
+    "studies": ["draft blocked", "night/baseline", "rltrack study plan night"],
 }
 
 

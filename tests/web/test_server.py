@@ -10,6 +10,7 @@ import pytest
 from project import GRID, RLTRACK, Project
 from seeds import add_run
 from showcase import served
+from study_lab import Lab
 
 from rltrack.records.record import short
 
@@ -83,6 +84,18 @@ def test_it_moves_to_a_free_port_if_the_usual_one_is_taken(project, monkeypatch)
         with served(project, port=None) as server:
             assert server.port != taken.getsockname()[1]
             assert ask(server.url, "/")[0] == 200
+
+
+@pytest.mark.heavy
+def test_a_study_shows_its_verdicts_and_its_budget(tmp_path):
+    lab = Lab.start(tmp_path / "lab")
+    lab.evidence("baseline")
+    lab.decided("better", (0.8, 0.85, 0.9))
+    lab.propose("shaping", hypothesis="<i>Pay for safe steps")
+    with served(lab) as server:
+        page = ask(server.url, "/views/studies")[1]
+    for text in (">accepted<", "+0.35", "Wall seconds", "&lt;i&gt;Pay", "validate"):
+        assert text in page
 
 
 def test_control_characters_are_spelled_out(project, url):
