@@ -17,7 +17,7 @@ import jinja2
 from markupsafe import Markup
 
 from rltrack.records.notices import printable
-from rltrack.records.record import kind_of, short
+from rltrack.records.record import short
 from rltrack.records.refusals import NotFound, Refusal
 from rltrack.tracker.reservations import UNITS
 from rltrack.tracker.results import as_json
@@ -125,7 +125,6 @@ def _templates() -> jinja2.Environment:
     templates.tests["refusal"] = lambda value: isinstance(value, Refusal)
     templates.filters |= {
         "short": short,
-        "kind": kind_of,
         "figure": _figure,
         "exact": _exact,
         "strict": as_json,
