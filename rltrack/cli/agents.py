@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import json
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,8 @@ def mcp(tracker: Tracker, write: bool) -> None:
         )
     from rltrack.mcp.server import serve
 
+    # Otherwise Ctrl-C would wait for the thread that reads stdin. A write is safe to cut short.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     serve(tracker, write=write)
 
 

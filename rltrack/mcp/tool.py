@@ -50,7 +50,7 @@ class Tool:
             for each in parameters
         }
         fields |= _PAGING if self.paged or self._pages_itself else {}
-        config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+        config = ConfigDict(extra="forbid", allow_inf_nan=False)
         return create_model(self.function.__name__, __config__=config, **fields)
 
     @property

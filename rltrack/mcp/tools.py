@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StrictFloat
 
 from rltrack.api import Tracker
 from rltrack.mcp.tool import Tool
@@ -31,8 +31,10 @@ TOOLS: dict[str, Tool] = {}
 _BUCKETS = 40
 
 
-def _text(description: str) -> Any:
-    return Field(description=description, min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
+def _text(description: str, shortest: int = 1) -> Any:
+    return Field(
+        description=description, min_length=shortest, max_length=4096, pattern=r"^[^\x00]*$"
+    )
 
 
 Reference = Annotated[str, _text("An id, an id prefix, a name or name@version.")]
@@ -96,8 +98,8 @@ def runs(
     tracker: Tracker,
     offset: int,
     limit: int,
-    where: Annotated[str, _text("Such as: config.lr<1e-3 and status=finished")] | None = None,
-    sort: Annotated[str, _text("Such as: -metrics.return.max,name")] | None = None,
+    where: Annotated[str, _text("Such as: config.lr<1e-3 and status=finished", 0)] | None = None,
+    sort: Annotated[str, _text("Such as: -metrics.return.max,name", 0)] | None = None,
 ) -> RunListing:
     """Find training runs, newest first unless sorted. Fields: name, status, state, stale, env,
     algorithm, group, seed, tag, config.KEY and metrics.NAME[.min|.max|.first|.count], which is
@@ -221,7 +223,7 @@ def record_eval(
     tracker: Tracker,
     benchmark: Reference,
     checkpoint: Weights,
-    score: float,
+    score: StrictFloat,
     run: Annotated[str, _text("The run that made the checkpoint, if that is new.")] | None = None,
     seed: int | None = None,
     samples: int | None = None,

@@ -242,11 +242,21 @@ def test_bad_arguments_are_refused_by_name_and_the_server_lives(project, connect
         ("runs", {"where": "lr <"}, "invalid_where"),
         ("runs", {"sort": "colour"}, "invalid_field"),
         ("lineage", {"gap_window": 1}, "invalid_gap_window"),
+        (
+            "record_eval",
+            {"benchmark": "holdout", "checkpoint": sha(1), "score": True},
+            "invalid_usage",
+        ),
         ("note", {"reference": "grid", "text": " "}, "empty_text"),
     ]:
         error = agent.error(tool, **arguments)
         assert error["code"] == code and error["hint"], (tool, arguments)
     assert agent.data("status")["stale"] == [] and project.tip() == before
+
+
+def test_blank_filters_and_numbers_as_text_are_understood(project, connect):
+    many_runs(project, 3)
+    assert len(connect(project).data("runs", where="", sort="", limit="2")["rows"]) == 2
 
 
 def test_a_fault_of_ours_is_a_refusal_too(project, connect, monkeypatch):
