@@ -170,14 +170,16 @@ class Facts:
         self, roots: Collection[str], ends: Collection[str], edge_types: Sequence[str]
     ) -> set[str]:
         """What is both downstream of `roots` and upstream of `ends`, on the index's word."""
-        onward = (
-            "onward (key) AS (SELECT value FROM json_each(?) WHERE value IN reached UNION"
-            " SELECT target FROM onward CROSS JOIN edges ON source = key"
-            f" WHERE +target IN reached AND +type IN {_EACH})"
+        # Only the edges that lead to `ends` are read, however many leave a root.
+        query = (
+            f"{_walk('upstream')}, leading AS MATERIALIZED (SELECT source, target"
+            f" FROM reached CROSS JOIN edges ON target = key WHERE +type IN {_EACH}),"
+            " onward (key) AS (SELECT value FROM json_each(?) WHERE value IN reached UNION"
+            " SELECT target FROM onward JOIN leading ON source = key)"
+            " SELECT id FROM onward CROSS JOIN records USING (key)"
         )
-        query = f"{_walk('upstream')}, {onward} SELECT id FROM onward JOIN records USING (key)"
         types = json.dumps(edge_types)
-        return set(self._column(query, _keys(ends), types, _keys(roots), types))
+        return set(self._column(query, _keys(ends), types, types, _keys(roots)))
 
     def edges_reachable(
         self, roots: Collection[str], edge_types: Sequence[str], direction: Direction
