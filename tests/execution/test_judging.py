@@ -8,6 +8,7 @@ from team import Team
 
 from rltrack.execution.studies.devices import using
 from rltrack.execution.studies.judge import Judge
+from rltrack.tracker.digests import weights_digest
 
 pytestmark = pytest.mark.heavy
 PAIR = REPLICATE | {"seeds": [11, 29]}
@@ -73,7 +74,7 @@ def test_the_score_is_of_the_exported_and_validated_artifact(tmp_path):
         baseline__judge__check=["python3", "-c", check, "{artifact}"],
     )
     judge, checkpoint = Judge(lab.tracker, lab.campaign), lab.write("$(a).pt", [[0, 1, 0]] * 24)
-    digest = lab.tracker.derive_checkpoint(checkpoint, [f"sha256:{0:064}"]).sha256
+    digest = weights_digest(None, str(checkpoint))
     with judge.session():
         artifact, exported = judge.export(str(checkpoint), digest)
         assert exported != digest
@@ -106,7 +107,7 @@ def test_a_run_without_a_usable_score_gets_no_number(tmp_path, old, new, verdict
     lab.propose("a", "algorithm", {"train.py": (old, new)})
     assert lab.tracker.run_study(**GO).stop == "no_candidates"
     assert (lab.row("a").status, lab.row("a").cause, lab.row("a").score) == (verdict, cause, None)
-    assert lab.tracker.decide_candidate("a").deleted == []
+    assert lab.campaign.of("deletion") == []
 
 
 def test_hidden_queries_are_capped_across_clones_and_tell_nothing(tmp_path, monkeypatch, capfd):
@@ -198,3 +199,20 @@ def test_a_failed_baseline_stops_the_study_until_it_is_mended(tmp_path):
     lab = Lab.start(tmp_path / "lab", baseline__command=command, budget__parallel=1)
     assert lab.tracker.run_study(**GO).stop == "baseline_failed"
     assert lab.approve(baseline__command=["python3", "train.py"]).study.next.action == "launch"
+
+
+def test_the_judge_imports_its_own_code_and_is_whole_in_a_sparse_checkout(tmp_path, monkeypatch):
+    files = {
+        "pyproject.toml": "",
+        "src/rules_of_play.py": "",
+        "evaluate.py": "import rules_of_play\n",
+    }
+    files["evaluate.py"] += (LEDGE / "evaluate.py").read_text()
+    lab = Lab.start(tmp_path / "lab", files=files)
+    lab.git("sparse-checkout", "set", "studies")
+    installed = lab.write("../installed/rules_of_play.py", "raise SystemExit(1)")
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+    judge, checkpoint = Judge(lab.tracker, lab.campaign), lab.write("a.pt", [[0, 1, 0]] * 24)
+    with judge.session():
+        exported = judge.export(str(checkpoint), weights_digest(None, str(checkpoint)))
+        assert judge.score(*exported, [1, 2, 3], 4, is_hidden=False).score == 1

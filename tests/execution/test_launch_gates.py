@@ -1,8 +1,12 @@
+import contextlib
+import types
+
 import pytest
 from project import refused
-from study_lab import EXECUTE, GO, Lab
+from study_lab import EXECUTE, GO, REPLICATE, Lab
 
-from rltrack.execution.studies import trials
+from rltrack.execution.studies import running, trials
+from rltrack.execution.studies.devices import using
 from rltrack.execution.studies.runner import sole_runner
 from rltrack.records.edges import about
 from rltrack.records.models.studies import Validation
@@ -143,3 +147,31 @@ def test_the_gates_are_read_inside_the_reservation(lab, monkeypatch):
     with refused("contract_not_approved"):
         lab.tracker.launch_candidate("baseline", **GO)
     assert (lab.campaign.attempts, lab.campaign.budget.events) == ({}, {})
+
+
+def test_a_job_that_another_clone_left_is_given_up_only_when_asked(lab, monkeypatch):
+    lab.approve(baseline__command=["python3", "-c", "1 / 0"], budget__parallel=1)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(trials, "note_own", lambda *given: None)
+        patch.setattr(trials, "as_recorded", lambda *given: 1 / 0)
+        lab.tracker.launch_candidate("baseline", **GO)
+    assert lab.refusal("baseline")["code"] == "launch_in_flight"
+    lab.tracker.launch_candidate("baseline", **GO, take_over=True)
+    assert [each.ended["is_lost"] for each in lab.campaign.attempts.values()] == [True, False]
+    assert lab.campaign.budget.spent["wall_ms"] == 2 * 120_000
+
+
+def test_a_run_waits_for_its_gpus_and_gives_each_job_its_own(lab, monkeypatch):
+    pair = REPLICATE | {"seeds": [11, 29]}
+    lab.approve(baseline__rungs=[pair], hardware__train_gpus=[0, 1], budget__gpu_hours=1)
+    with contextlib.ExitStack() as held:
+        held.enter_context(using(lab.tracker.repository, ["1"], alone=True))
+        with refused("device_busy"):
+            lab.tracker.run_study(**GO, wait=0)
+        clock = types.SimpleNamespace(monotonic=lambda: 1.0, sleep=lambda seconds: held.close())
+        monkeypatch.setattr(running, "time", clock)
+        assert lab.tracker.run_study(**GO).stop == "no_candidates"
+    runs = lab.tracker.read(lambda view: view.facts.of_kind("run"))
+    assert [run.body["command"]["variables"]["CUDA_VISIBLE_DEVICES"] for run in runs] == ["0", "1"]
+    spent = lab.campaign.budget.spent
+    assert 0 < spent["gpu_ms"] == spent["wall_ms"]

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from project import Project, refused
 from study_lab import LEDGE, REPLICATE, Lab
+from team import Team
 
 from rltrack.records.documents import parse_document
 from rltrack.records.models.contracts import Terms
@@ -252,3 +253,24 @@ def test_a_report_keeps_text_as_text_and_overwrites_only_its_own(lab):
     assert r"`=cmd()\t<b>[x](y)\n# no`" in (lab.root / "studies/night/report.md").read_text()
     lab.write("mine/plan.md", "Mine.")
     assert lab.error("study", "report", "--out", "mine", status=2)["code"] == "folder_not_empty"
+
+
+@pytest.mark.heavy
+def test_namesakes_from_two_clones_stay_apart(tmp_path):
+    team = Team(tmp_path)
+    lab = Lab.start(team.first.root)
+    lab.evidence("baseline")
+    lab.git("config", "rltrack.shareSnapshots", "true")
+    lab.commit()
+    lab.git("push", "-q")
+    other = Lab(team.clone("second").root)
+    other.git("config", "rltrack.shareSnapshots", "true")
+    other.tracker.repository.forget_config()
+    other.propose("shaping")
+    lab.propose("shaping", edits={"train.py": ("64", "32")})
+    for clone in (other, lab):
+        clone.tracker.sync()
+    lab.tracker.rename("night", "evening")
+    for _ in range(2):
+        lab.cli(*lab.tracker.study_next("night").command.split()[1:])
+    assert {row.status for row in lab.tracker.candidates()[1:]} == {"validated", "refused"}

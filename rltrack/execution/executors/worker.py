@@ -62,11 +62,15 @@ def job_variables(job: Job, root: str) -> dict[str, str]:
     variables["PWD"] = os.path.normpath(os.path.join(root, job.folder))
     if job.gpus == 0:
         variables["CUDA_VISIBLE_DEVICES"] = ""
-    # An editable install would import the checkout as it is now, in place of the snapshot.
+    return with_own_sources(variables, root)
+
+
+def with_own_sources(variables: dict[str, str], root: str) -> dict[str, str]:
+    """An editable install would import the checkout as it is now, in place of this copy."""
     if any(os.path.exists(os.path.join(root, name)) for name in ("pyproject.toml", "setup.py")):
         source = os.path.join(root, "src")
         paths = [source if os.path.isdir(source) else root, variables.get("PYTHONPATH")]
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        return variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     return variables
 
 

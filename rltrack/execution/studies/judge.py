@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from rltrack.execution.child import relaying_signals, run_child
 from rltrack.execution.executors.staging import place
+from rltrack.execution.executors.worker import with_own_sources
 from rltrack.execution.interpreter import require_program
 from rltrack.execution.scratch_checkout import scratch_variables
 from rltrack.execution.studies.devices import CPU, require_idle, using
@@ -68,8 +69,7 @@ class Judge:
             )
         status = ("status", "--porcelain", "-z", "--ignored", "-uall", "--ignore-submodules=none")
         listed = self._entries("-c", "core.fsmonitor=false", *status)
-        # Byte code is never read from here: see PYTHONPYCACHEPREFIX below.
-        dirty = [e[3:] for e in listed if not ("__pycache__/" in e and e.endswith(".pyc"))]
+        dirty = [entry[3:] for entry in listed]
         dirty += [e[2:] for e in self._entries("ls-files", "-v", "-z") if not e.startswith("H ")]
         if dirty:
             raise Refusal(
@@ -93,9 +93,10 @@ class Judge:
             tempfile.TemporaryDirectory(prefix="rltrack-judge-") as self.scratch,
         ):
             self._workspace.read(lambda view: require_idle(view, device))
-            self._variables = scratch_variables(repository, self._folder) | {
+            inherited = scratch_variables(repository, self._folder)
+            self._variables = with_own_sources(inherited, self._folder) | {
                 "CUDA_VISIBLE_DEVICES": "" if device == CPU else device,
-                "PYTHONPYCACHEPREFIX": os.path.join(repository.home, "judge-cache"),
+                "PYTHONDONTWRITEBYTECODE": "1",  # It would dirty the checkout.
             }
             for step in filter(self._spec.get, ("export", "check", "score")):
                 require_program(self._spec[step][0], self._folder, self._variables)

@@ -25,7 +25,7 @@ from rltrack.tracker.references import Reference
 from rltrack.tracker.studies.decisions import checkpoint_of
 from rltrack.tracker.studies.loading import load_candidate, load_for_verdict
 from rltrack.tracker.studies.views import CandidateRow, candidate_row
-from rltrack.tracker.studies.worktrees import candidate_worktree, commit_worktree, has_worktree
+from rltrack.tracker.studies.worktrees import commit_worktree, own_worktree
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -94,13 +94,11 @@ def recover_launches(workspace: Workspace, campaign: Campaign, *, take_over: boo
 
 
 def _require_as_validated(workspace: Workspace, campaign: Campaign, candidate: str) -> None:
-    folder = candidate_worktree(
-        workspace.repository, campaign, called := campaign.called(candidate)
-    )
-    is_checked = starts_an_iteration(campaign, candidate) and has_worktree(folder)
+    folder = own_worktree(workspace.repository, campaign, candidate)
+    called, is_new = campaign.called(candidate), starts_an_iteration(campaign, candidate)
     # Another clone's validation may have moved it onto a later incumbent.
     known = {campaign.commit(candidate), campaign.candidates[candidate].body["commit"]}
-    if is_checked and commit_worktree(folder, called) not in known:
+    if folder and is_new and commit_worktree(folder, called) not in known:
         raise Refusal(
             "candidate_changed",
             f"{os.path.relpath(folder)} was edited after {called} was validated",

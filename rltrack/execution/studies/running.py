@@ -83,7 +83,7 @@ def _take(
     workspace: Workspace, campaign: Campaign, step: Next, sealed: Reference | None, yes: bool
 ) -> None:
     """A failure that is now in the ledger is left to the next step to act on."""
-    candidate = next(i for i in campaign.candidates if campaign.called(i) == step.candidate)
+    candidate = next(i for i in campaign.candidates if campaign.reference(i) == step.candidate)
     if step.action == "launch":
         try:
             climb_ladder(workspace, campaign.study.id, candidate, yes=yes)

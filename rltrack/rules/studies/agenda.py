@@ -102,7 +102,7 @@ def _stopped(campaign: Campaign, stop: Stop, command: str) -> Next:
 
 
 def _for_candidate(campaign: Campaign, candidate: str) -> Next:
-    called = campaign.called(candidate)
+    called = campaign.reference(candidate)
 
     def step(action: str, reason: str) -> Next:
         command = f"rltrack candidate {action} {called}"
@@ -119,7 +119,7 @@ def _for_candidate(campaign: Campaign, candidate: str) -> Next:
 
 
 def _launch(campaign: Campaign, due: Due, reason: str) -> Next:
-    called, rung = campaign.called(due.candidate), due.rung["name"]
+    called, rung = campaign.reference(due.candidate), due.rung["name"]
     command, cells = f"candidate launch {called} {EXECUTE}", campaign.cells(due.candidate, due.rung)
     if fault := next((cell.fault for cell in cells if cell.fault), None):
         rule = "finalist_failed" if campaign.treatments else "baseline_failed"
@@ -136,7 +136,7 @@ def _in_finale(campaign: Campaign) -> Next:
         return _stopped(campaign, Stop("finished", "every rung is done"), f"study report {name}")
     if stage.action == "launch":
         return _launch(campaign, Due(stage.candidate, stage.rung), "it is a finalist")
-    called = campaign.called(stage.candidate)
+    called = campaign.reference(stage.candidate)
     if stage.action == "freeze":
         reason, command = "its artifact is fixed before any look", f"study freeze {name}"
     elif has_query_left(campaign, stage.candidate, stage.banks):

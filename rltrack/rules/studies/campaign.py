@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from rltrack.records.order import latest
-from rltrack.records.record import Record
+from rltrack.records.record import Record, short
 from rltrack.records.refusals import Refusal
 from rltrack.rules.budget import Budget
 from rltrack.rules.studies.contract import (
@@ -174,6 +174,13 @@ class Campaign:
 
     def called(self, candidate: str) -> str:
         return str(self.candidates[candidate].body["name"])
+
+    def reference(self, candidate: str) -> str:
+        """For a command: its name, unless two clones gave that to two candidates."""
+        name = self.called(candidate)
+        return (
+            name if sum(self.called(i) == name for i in self.candidates) == 1 else short(candidate)
+        )
 
     def rung(self, name: str) -> Body | None:
         return next((r for r in self.terms["baseline"]["rungs"] if r["name"] == name), None)

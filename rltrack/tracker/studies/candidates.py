@@ -40,10 +40,10 @@ from rltrack.tracker.studies.worktrees import (
     commit_patch,
     commit_worktree,
     ensure_worktree,
-    has_worktree,
     keep,
     move_worktree,
     moved_onto,
+    own_worktree,
 )
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace, writes
@@ -155,10 +155,10 @@ def _validate(view: View, reference: Reference) -> tuple[CandidateChanged, Refus
     called, earlier = campaign.called(candidate), campaign.validation(candidate)
     known = (earlier or campaign.candidates[candidate]).body
     base, commit, onto = known["base"], known["commit"], str(campaign.commit(campaign.incumbent))
-    folder = candidate_worktree(repository, campaign, called)
+    folder = own_worktree(repository, campaign, candidate)
     # Once it has run, its code is fixed: only a new scope can call for another look.
     is_editable = not campaign.is_launched(candidate)
-    holds = commit_worktree(folder, called) if is_editable and has_worktree(folder) else None
+    holds = commit_worktree(folder, called) if is_editable and folder else None
     commit, refusal, measured = holds or commit, None, None
     if is_editable and contains(repository, commit, onto) and contains(repository, onto, base):
         base = onto
@@ -195,7 +195,7 @@ def _validate(view: View, reference: Reference) -> tuple[CandidateChanged, Refus
         if holds or is_own(repository, earlier.id if earlier else candidate):
             note_own(view, written.id)
     view.transaction.after_commit.append(lambda: keep(repository, commit))
-    if holds:
+    if folder and holds:
         view.transaction.after_commit.append(lambda: move_worktree(folder, holds, commit))
     return candidate_changed(view, campaign.study.id, candidate, written), refusal
 
@@ -227,9 +227,9 @@ def revert_candidate(
         body = Reversion.checked({"candidate": record.id, "reason": reason})
         written = view.add(body, [about(study)])
         after = load_study(view, study)
-        folder = candidate_worktree(view.repository, campaign, record.body["name"])
+        folder = own_worktree(view.repository, campaign, record.id)
         checked, source = campaign.validation(record.id), after.commit(after.incumbent)
-        if has_worktree(folder) and source:
+        if folder and source:
             known = (checked or record).body
             paths = [c.path for c in changes_between(workspace, known["base"], known["commit"])]
             view.transaction.after_commit.append(lambda: _restore(folder, source, paths))

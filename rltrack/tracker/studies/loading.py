@@ -43,10 +43,12 @@ def contract_path(repository: Repository, study: Record) -> str:
 
 
 def find_study(view: View, reference: Reference | None) -> Record:
+    # Its first name always serves, since its folder and its candidates keep that.
+    found = [each for each in view.facts.of_kind("study") if reference in (None, each.body["name"])]
+    if len(found) == 1:
+        return found[0]
     if reference is not None:
         return view.facts.get(resolve(view, reference, "study"))
-    if len(found := view.facts.of_kind("study")) == 1:
-        return found[0]
     if not found:
         raise NotFound(
             "not_found", "there is no study", "Start one with `rltrack study init NAME`."
@@ -78,10 +80,12 @@ def load_for_verdict(view: View, reference: Reference | None) -> Campaign:
 def find_candidate(view: View, reference: Reference) -> Record:
     """`STUDY/NAME`, an id, or a name that only one study has."""
     text = os.fspath(reference)
-    found = [c for c in view.facts.of_kind("candidate") if c.body["name"].partition("/")[2] == text]
+    found = [
+        c for c in view.facts.of_kind("candidate") if f"/{c.body['name']}".endswith(f"/{text}")
+    ]
     if len(found) > 1:
         choices = [f"{each.body['name']} ({short(each.id)})" for each in found]
-        raise question("candidate", choices, "Write STUDY/NAME; studies never mix.")
+        raise question("candidate", choices, "Write STUDY/NAME, or its id.")
     return found[0] if found else view.facts.get(resolve(view, text, "candidate"))
 
 
@@ -93,7 +97,7 @@ def load_candidate(view: View, reference: Reference) -> tuple[Campaign, str]:
 def own_candidate(view: View, campaign: Campaign, reference: Reference) -> str:
     """One of this study's, where a bare name is clear enough."""
     for candidate in campaign.candidates:
-        if campaign.called(candidate) == f"{campaign.name}/{reference}":
+        if campaign.reference(candidate) == f"{campaign.name}/{reference}":
             return candidate
     if (found := find_candidate(view, reference)).id not in campaign.candidates:
         raise Refusal(

@@ -13,6 +13,7 @@ from rltrack.rules.studies.campaign import Campaign
 from rltrack.rules.studies.scope import FileChange
 from rltrack.store.git import NO_HOOKS, Repository, run_git
 from rltrack.system import replace_file
+from rltrack.tracker.consent import is_own
 from rltrack.tracker.restore import require_commit
 from rltrack.tracker.snapshot_refs import SNAPSHOT_REFS
 from rltrack.tracker.studies.loading import studies_folder, study_folder
@@ -39,6 +40,12 @@ def candidate_worktree(repository: Repository, campaign: Campaign, name: str) ->
     return os.path.join(study_folder(repository, campaign), "candidates", name.rpartition("/")[2])
 
 
+def own_worktree(repository: Repository, campaign: Campaign, candidate: str) -> str | None:
+    """Only if it was proposed here: another clone may have given another the same name."""
+    folder = candidate_worktree(repository, campaign, campaign.called(candidate))
+    return folder if is_own(repository, candidate) and has_worktree(folder) else None
+
+
 def hide_from_git(repository: Repository) -> None:
     if not os.path.exists(path := os.path.join(studies_folder(repository), ".gitignore")):
         replace_file(path, b"*\n")
@@ -55,7 +62,8 @@ def ensure_worktree(repository: Repository, folder: str, commit: str) -> None:
         hide_from_git(repository)
         # Forced twice, since git may still list one that was deleted, or cut short while locked.
         options = ("--quiet", "--force", "--force", "--detach")
-        repository.git(*NO_HOOKS, "worktree", "add", *options, folder, commit)
+        whole = ("-c", "core.sparseCheckout=false")
+        repository.git(*NO_HOOKS, *whole, "worktree", "add", *options, folder, commit)
 
 
 @contextlib.contextmanager
