@@ -271,6 +271,7 @@ def test_namesakes_from_two_clones_stay_apart(tmp_path):
     for clone in (other, lab):
         clone.tracker.sync()
     lab.tracker.rename("night", "evening")
-    for _ in range(2):
-        lab.cli(*lab.tracker.study_next("night").command.split()[1:])
+    assert lab.tracker.study_next("night").candidate.startswith("candidate-")
+    for row in lab.tracker.candidates()[1:]:
+        lab.cli("candidate", "validate", row.id)
     assert {row.status for row in lab.tracker.candidates()[1:]} == {"validated", "refused"}
