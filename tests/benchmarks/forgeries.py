@@ -4,6 +4,7 @@ Usage: forgeries.py [COUNT [SEED]]
 """
 
 import logging
+import os
 import random
 import sys
 import tempfile
@@ -16,13 +17,14 @@ from faults.forgeries import failures_with, forge, records_by_kind, rich_store
 
 count, seed = map(int, [*sys.argv[1:], *["2000", "0"][len(sys.argv) - 1 :]])
 logging.disable()
+os.environ["RLTRACK_DEBUG"] = "1"
 with tempfile.TemporaryDirectory() as folder:
-    tracker, rng, seen = rich_store(Path(folder)).tracker, random.Random(seed), set()
-    by_kind = records_by_kind(tracker)
+    project, rng, seen = rich_store(Path(folder)), random.Random(seed), set()
+    by_kind = records_by_kind(project)
     for _ in range(count):
         while (data := forge(rng, by_kind)) is None:
             pass
-        for question, error in failures_with(tracker, data):
+        for question, error in failures_with(project, data):
             frames = traceback.extract_tb(error.__traceback__)[-3:]
             where = " > ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames)
             if where not in seen:

@@ -2,15 +2,18 @@
 
 import copy
 import json
+from unittest import mock
 
 import zstandard
 from faults.workloads import WORKLOADS, build
-from project import sha
+from lineages import new_key
+from project import GRID, sha
 
 import rltrack
-from rltrack.records.edges import FLOWS
+from rltrack.records.edges import FLOWS, about
 from rltrack.records.models.base import KINDS
 from rltrack.records.models.envelope import validate_record
+from rltrack.records.models.runs import Addendum
 from rltrack.records.record import encode_record
 from rltrack.store.intake import decode_segment
 from rltrack.tracker.results import as_json
@@ -45,12 +48,27 @@ def rich_store(folder):
     with tracker.batch():
         WORKLOADS["declare"](ours)
         tracker.tag("done", "best")
+        unsaid = dict.fromkeys(Addendum.model_fields)
+        ours.forge(Addendum(**unsaid | {"attempt": 1, "seed": 1}), [about(tracker.run("done").id)])
+        ours.write("tasks.jsonl", '"a task"\n')
+        ours.write("filed.py", "")
+        filed = {"name": "filed", "sources": ["filed.py"], "task_suite": [{"file": "tasks.jsonl"}]}
+        spec = ours.write("envs/filed.json", GRID | filed)
+        for edit, accept in (("# 1", tracker.equate), ("# 2", tracker.retire)):
+            old = tracker.register_environment(spec).id
+            ours.write("filed.py", edit)
+            accept(old, reason="Meant.")
         tracker.revoke_approval(ours.grant("q3", home="here").id)
+    tracker.move_approval("q2", to="here")
     return ours
 
 
-def records_by_kind(tracker):
-    found = tracker.read(lambda view: {kind: view.facts.of_kind(kind) for kind in sorted(KINDS)})
+def records_by_kind(project):
+    """With an approver too, who is not kept: unsigned forgeries would then count for nothing."""
+    tracker, key = project.tracker, new_key(project.root.parent, "key")
+    with tracker.signing(key), tracker.dry_run():
+        tracker.add_approver("first", f"{key}.pub")
+        found = tracker.read(lambda view: {k: view.facts.of_kind(k) for k in sorted(KINDS)})
     return {kind: records for kind, records in found.items() if records}
 
 
@@ -128,9 +146,10 @@ def _change_edge(rng, stored, ids):
         edge[end] = rng.choice(namesakes if namesakes and rng.random() < 0.5 else ids)
 
 
-def failures_with(tracker, data):
+def failures_with(project, data):
     """What goes wrong once the store holds the record: (question, error) pairs."""
-    with tracker.dry_run():
+    tracker = project.tracker
+    with tracker.dry_run(), mock.patch("rltrack.cli.command._tracker", lambda: tracker):
         questions = [(name, ()) for name in LISTINGS]
         if data.startswith(zstandard.FRAME_HEADER):
             tracker.write(lambda view: view.transaction.add_segment(data))
@@ -145,6 +164,8 @@ def failures_with(tracker, data):
         for name, arguments in questions:
             try:
                 json.dumps(as_json(getattr(tracker, name)(*arguments)), allow_nan=False)
+                if name in LISTINGS or name in ("show", "why", "leaderboard"):
+                    project.text(*LISTINGS.get(name, name).split(), *arguments)
             except rltrack.Refusal as refusal:
                 found += [(name, refusal)] if name in LISTINGS else []
             except Exception as error:  # noqa: BLE001  It is the finding.

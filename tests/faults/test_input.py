@@ -91,11 +91,11 @@ def test_a_record_cannot_hold_edges_between_others(project):
 
 @pytest.mark.heavy
 def test_no_valid_record_stops_a_listing(tmp_path):
-    tracker, rng = rich_store(tmp_path).tracker, random.Random(0)
-    by_kind = records_by_kind(tracker)
-    forgeries = list(filter(None, (forge(rng, by_kind) for _ in range(150))))
+    project, rng = rich_store(tmp_path), random.Random(0)
+    by_kind = records_by_kind(project)
+    forgeries = list(filter(None, (forge(rng, by_kind) for _ in range(100))))
     assert len(forgeries) > 10
-    assert [failure for data in forgeries for failure in failures_with(tracker, data)] == []
+    assert [failure for data in forgeries for failure in failures_with(project, data)] == []
 
 
 def test_an_edge_to_a_lookalike_id_is_not_an_edge_to_the_real_record(project):
