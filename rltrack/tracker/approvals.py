@@ -325,6 +325,7 @@ def _changed(view: View, grant: str, written: Written) -> ApprovalChanged:
 
 def approval_row(view: View, budget: Budget) -> ApprovalRow:
     terms = budget.grant.body["terms"]
+    benchmarks = [terms["proxy"], terms["held_out"]] if terms else []
     return ApprovalRow(
         budget.grant.id,
         view.facts.names([budget.grant.id])[budget.grant.id],
@@ -336,5 +337,5 @@ def approval_row(view: View, budget: Budget) -> ApprovalRow:
         dict(+budget.spent),
         Fields(budget.home),
         terms and Fields(terms),
-        labels(view.facts, budget.grant.sources("cites")),
+        labels(view.facts, [*benchmarks, *budget.grant.sources("cites")]),
     )

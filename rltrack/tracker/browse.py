@@ -56,7 +56,7 @@ def show(view: View, reference: Reference) -> Shown:
     """Any record, with its edges, its state here and the events that speak of it."""
     record = view.facts.get(resolve(view, reference))
     state, name = mark_of(view, record.id), name_of(view.facts, record.id)
-    events = in_order(view.facts.about(record.id))
+    events = _events(view.facts.about(record.id))
     notes = [e for e in events if e.kind == "note" and not is_retracted(view.facts, e.id)]
     return Shown(
         record.id,
@@ -85,9 +85,14 @@ def history(
         events = view.facts.events(limit + 1, offset)
     else:
         record = view.facts.get(resolve(view, reference))
-        concerning = [*([record] if record.event else []), *view.facts.about(record.id)]
-        events = in_order(concerning)[::-1][offset : offset + limit + 1]
+        concerning = [record, *view.facts.about(record.id)]
+        events = _events(concerning)[::-1][offset : offset + limit + 1]
     return Listing(_rows(view, events[:limit]), offset + limit if len(events) > limit else None)
+
+
+def _events(records: list[Record]) -> list[Record]:
+    """A definition, such as a version's task index, has no author or time to list."""
+    return in_order([record for record in records if record.event])
 
 
 def _rows(view: View, events: list[Record]) -> list[EventRow]:

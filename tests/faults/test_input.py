@@ -7,6 +7,8 @@ import zstandard
 from faults.forgeries import failures_with, forge, records_by_kind, rich_store
 from faults.oversized import CASES
 from faults.parsers import ORIGIN, PARSERS, storable
+from lineages import Programme
+from project import GRID
 from team import add_note, log
 
 from rltrack.metrics.points import Points, series_key
@@ -110,3 +112,19 @@ def test_an_edge_to_a_lookalike_id_is_not_an_edge_to_the_real_record(project):
 
     assert project.tracker.run("a").status == "finished"
     assert [row.attempts for row in project.tracker.leaderboard("holdout").rows] == [1]
+
+
+def test_a_version_is_shown_though_a_definition_is_about_it(project):
+    project.write("tasks.jsonl", '"a task"\n')
+    spec = GRID | {"name": "filed", "task_suite": [{"file": "tasks.jsonl"}]}
+    project.tracker.register_environment(project.write("envs/filed.json", spec))
+    assert [row.kind for row in project.tracker.show("filed").history] == ["declaration"]
+    assert [row.kind for row in project.tracker.history("filed")] == ["declaration"]
+
+
+def test_an_approval_is_listed_though_it_does_not_cite_its_benchmarks(tmp_path):
+    programme = Programme.start(tmp_path / "project")
+    granted = programme.grant().id
+    grant = programme.tracker.read(lambda view: view.facts.get(granted))
+    add_note(programme, encode_record("approval", grant.body, [], grant.event))
+    assert programme.text("approval", "list").count("holdout@1") == 2
