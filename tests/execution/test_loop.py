@@ -59,7 +59,7 @@ def test_a_third_promotion_never_happens_until_the_budget_is_amended(looper):
     looper.tracker.amend_approval("demo", promotions=2)
     assert looper.weight(looper.run()) == WEIGHTS[1]
     before = looper.tip()
-    assert looper.tracker.resume_loop("bandit", retry=False).reason == "budget_spent"
+    assert looper.tracker.resume_loop("bandit", retry=True).reason == "budget_spent"
     assert looper.tip() == before
     looper.error("loop", "run", "loop.json", "--name", "other", status=4)
     looper.tracker.amend_approval("demo", promotions=3)
@@ -134,6 +134,8 @@ def test_one_controller_holds_a_loop_and_its_trainer_ends_with_it(looper, tmp_pa
         ("evaluate", "answer['score'] = 7", "invalid_eval_result_score"),
         ("evaluate", "answer['score'] = 'high'", "invalid_answer"),
         ("train", "shutil.copy(request['weights'], request['output'])", "unchanged_checkpoint"),
+        ("evaluate", "answer['score'] = 10**400", "invalid_answer"),
+        ("train", "answer['metrics'] = {'\\ud800': 1}", "invalid_answer"),
         ("train", "answer['sha256'] = '0' * 64", "digest_mismatch"),
         ("collect", "answer['weights_sha256'] = '0' * 64", "digest_mismatch"),
         ("collect", "answer['steps'] = 257", "allowance_exceeded"),
@@ -149,6 +151,15 @@ def test_a_bad_trainer_is_a_recorded_failure_and_the_incumbent_stays(looper, pha
     assert looper.chain("settlement")[-1].body["outcome"] == "failed"
     assert status.used["wall_ms"] >= 3_600_000
     assert status.confirmation.status == "pending"
+
+
+@heavy
+@pytest.mark.parametrize("then", ["pass", "time.sleep(600)"])
+def test_a_job_cannot_write_past_its_allowance(looper, then):
+    looper.with_fault("train", f"Path(request['output'], 'big').write_bytes(bytes(999)); {then}")
+    status = looper.run(allowance={"collect": {"env_steps": 256}, "train": {"disk_bytes": 500}})
+    assert (status.attempts[2].code, status.promotions) == ("allowance_exceeded", 1)
+    assert looper.chain("settlement")[-1].body["used"]["disk_bytes"] > 999
 
 
 @heavy

@@ -54,7 +54,7 @@ def failure(code: str, message: str) -> Refusal:
 def read_report(
     folder: str, job: dict[str, Any], allowance: dict[str, int], gpus: int, result: Result | None
 ) -> Report:
-    """`job` is the body of the step that started it. Without `result`, nobody saw it end."""
+    """`job` is the step that started it, and its `requests`. Without `result`, none saw it end."""
     report = Report()
     try:
         receipt = _receipt(folder, len(job["requests"]))
@@ -89,16 +89,16 @@ def _receipt(folder: str, calls: int) -> dict[str, Any]:
         return {}
     except (ValueError, RecursionError):
         raise failure("invalid_answer", "its answer is too large, or is not JSON") from None
-    return receipt
+    return receipt if isinstance(receipt, dict) else {}
 
 
 def _require_clean_end(receipt: dict[str, Any], result: Result | None) -> None:
+    if "error" in receipt:
+        raise failure(*receipt["error"])
     if result and result.timed_out:
         raise failure("trainer_timed_out", f"it {result.reason}")
     if result and result.status != "finished":
         raise failure("trainer_crashed", f"its process ended: {result.reason}")
-    if "error" in receipt:
-        raise failure(*receipt["error"])
     if "answers" not in receipt:
         raise failure("missing_output", "it exited cleanly, without an answer")
 

@@ -150,7 +150,8 @@ class _Controller:
         if progress.job:
             with self._telling():
                 self._jobs.finish(None)
-        if retry and (progress.setbacks or progress.confirmation):
+        is_unconfirmed = progress.confirmation and progress.confirmation.body["status"] == "failed"
+        if retry and (progress.setbacks or is_unconfirmed):
             journal.record("retry", "finished")
             journal.catch_up()
         stop = None

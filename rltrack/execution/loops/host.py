@@ -10,11 +10,11 @@ answers.json  its answers, or its error. Written last, so it is the receipt
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
 import queue
-import runpy
 import signal
 import subprocess
 import sys
@@ -30,6 +30,7 @@ from rltrack.system import replace_file, signal_group
 
 CALLS, OUTPUT, LOG, ANSWERS = "calls.json", "output", "output.log", "answers.json"
 MAX_ANSWER_BYTES = 1 << 20
+_DISK_SECONDS = 0.5
 _PATHS = ("weights", "data", "output")
 
 
@@ -38,8 +39,10 @@ def _load(trainer: str) -> Any:
     where, _, name = trainer.partition(":")
     if not where.endswith(".py"):
         return getattr(importlib.import_module(where), name)
-    sys.path.insert(0, os.path.dirname(os.path.abspath(where)))  # As for any script.
-    return runpy.run_path(where)[name]
+    # By its name, so that its classes can be pickled for worker processes.
+    folder, file = os.path.split(os.path.abspath(where))
+    sys.path.insert(0, folder)
+    return getattr(importlib.import_module(file.removesuffix(".py")), name)
 
 
 def _ask_command(arguments: list[str], request: dict[str, Any]) -> Any:
@@ -66,11 +69,27 @@ def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else os.fspath(value)
 
 
+def _watch_disk(folder: str, limit: int, is_over: threading.Event) -> None:
+    """End a job that writes past its allowance, wherever it runs."""
+    while not is_over.wait(_DISK_SECONDS):
+        with contextlib.suppress(OSError):  # It may be deleting files of its own.
+            walked = os.walk(os.path.join(folder, OUTPUT))
+            size = sum(os.lstat(os.path.join(at, n)).st_size for at, _, ns in walked for n in ns)
+            if size > limit:
+                cause = f"it was stopped at {size} disk_bytes, having reserved {limit}"
+                receipt = {"error": ["allowance_exceeded", cause]}
+                replace_file(os.path.join(folder, ANSWERS), json.dumps(receipt).encode())
+                signal_group(os.getpid(), signal.SIGKILL)
+
+
 def serve(folder: str) -> None:
     began, receipt = time.monotonic(), dict[str, Any]()
     with open(os.path.join(folder, CALLS), "rb") as file:
         trainer, requests = json.load(file)
     os.makedirs(os.path.join(folder, OUTPUT), exist_ok=True)
+    is_over = threading.Event()
+    if requests and (limit := requests[0]["max_bytes"]) is not None:
+        threading.Thread(target=_watch_disk, args=(folder, limit, is_over), daemon=True).start()
     try:
         answers = []
         for request in requests:
@@ -85,6 +104,7 @@ def serve(folder: str) -> None:
     except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         receipt["error"] = "trainer_crashed", f"{type(error).__name__}: {error}"
+    is_over.set()
     sys.stdout.flush()
     receipt["seconds"] = time.monotonic() - began
     replace_file(os.path.join(folder, ANSWERS), json.dumps(receipt).encode())

@@ -108,9 +108,9 @@ class Jobs:
             else:
                 try:
                     cites, fields = self._products(view, job, report, trials)
+                    journal.add(view, phase, "finished", [settled.id, *cites], **given, **fields)
                 except Refusal as refusal:
                     raise _Unusable(refusal) from None
-                journal.add(view, phase, "finished", [settled.id, *cites], **given, **fields)
 
         paid = str(job.source("cites", "spend"))
         outcome = "crashed" if is_lost else "failed" if report.failure else "finished"
@@ -161,6 +161,7 @@ class Jobs:
             "data": copies.get("data"),
             "output": OUTPUT,
             "max_steps": self._allowance(job).get("env_steps"),
+            "max_bytes": self._allowance(job).get("disk_bytes"),
             "gpus": self._loop["gpus"],
         }
         if phase in ("collect", "train"):
