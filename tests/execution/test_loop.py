@@ -57,7 +57,8 @@ def test_the_bandit_demo_reproduces_the_reference_vector(tmp_path):
 @heavy
 def test_a_third_promotion_never_happens_until_the_budget_is_amended(looper):
     looper.tracker.amend_approval("demo", promotions=2)
-    assert looper.weight(looper.run()) == WEIGHTS[1]
+    status = looper.run()
+    assert (looper.weight(status), status.used["env_steps"]) == (WEIGHTS[1], 512)
     before = looper.tip()
     assert looper.tracker.resume_loop("bandit", retry=True).reason == "budget_spent"
     assert looper.tip() == before
