@@ -11,8 +11,8 @@ from pathlib import Path
 import rltrack
 from rltrack.execution.loops.demo import loop_project
 
-GENERATIONS = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 WINDOW = 20
+GENERATIONS = max(WINDOW, int(sys.argv[1])) if len(sys.argv) > 1 else 1000
 UNLIMITED = "\n\nclass Long(Bandit):\n    max_generations = max_samples = 10**9\n"
 
 with tempfile.TemporaryDirectory() as folder:
@@ -32,7 +32,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 spans = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(marks)]
 print(f"Medians of {WINDOW} generations. Wall time includes the trainer's own.")
-for end in sorted({WINDOW, GENERATIONS // 2, GENERATIONS}):
+for end in sorted({WINDOW, max(WINDOW, GENERATIONS // 2), GENERATIONS}):
     wall, cpu = (statistics.median(c) * 1000 for c in zip(*spans[end - WINDOW : end], strict=True))
     print(f"up to generation {end:5,}: {wall:4.0f} ms wall, {cpu:4.0f} ms of the controller's CPU")
 print(f"mean of all: {statistics.mean(wall for wall, _ in spans) * 1000:.0f} ms wall")
