@@ -21,7 +21,7 @@ _STATISTICS = {"count": 0, "first": 3, "last": 4, "min": 5, "max": 6}  # Places 
 _TAG_FIELDS = ("tag", "tags")
 _MAX_LENGTH = 10_000
 _CONDITION = re.compile(
-    r"""\s*([^<>=!~]*)(<=|>=|==|!=|<|>|=|~)\s*("[^"]*"|'[^']*'|[^\s<>=!]\S*)(?:\s+and\s|\s*$)""",
+    r"""([^<>=!~]*+)(<=|>=|==|!=|<|>|=|~)\s*("[^"]*"|'[^']*'|[^\s<>=!]\S*)(?:\s+and\s|\s*$)""",
     re.IGNORECASE,
 )
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

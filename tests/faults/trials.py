@@ -226,7 +226,7 @@ def _let_a_minute_pass(world):
             os.utime(path, ns=(0, path.stat().st_mtime_ns - 60 * 10**9))
 
 
-_ALREADY_DONE = ("name_taken", "already_promoted", "not_found")
+_ALREADY_DONE = ("name_taken", "already_promoted", "not_found", "run_not_active", "not_retracted")
 
 
 def main(folder, share, moments, faults, workloads):
