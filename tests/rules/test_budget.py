@@ -2,7 +2,7 @@ import pytest
 from facts import fact
 from project import refused
 
-from rltrack.rules.budget import COMPUTE, charge_of, replay_budget, require_room
+from rltrack.rules.budget import COMPUTE, charge_of, extended, replay_budget, require_room
 
 ONE = {"promotions": 1}
 
@@ -109,3 +109,11 @@ def test_only_a_finished_job_gets_back_what_it_did_not_use(outcome, wall_ms):
     settlement = {"used": {"wall_ms": 3, "env_steps": 0, "promotions": 1}, "outcome": outcome}
     charged = charge_of({"wall_ms": 8, "gpu_ms": 2}, settlement)
     assert charged == {"wall_ms": wall_ms, "gpu_ms": 2, "env_steps": 0}
+
+
+def test_extending_a_budget_is_replaying_it_and_leaves_the_original():
+    events = chain(grant(promotions=2), spend(promotions=1), amend(promotions=3))
+    for length in (1, 2):
+        before = replay(events[:length])
+        assert extended(before, events[length]) == replay(events[: length + 1])
+        assert before == replay(events[:length])
