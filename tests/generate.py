@@ -42,7 +42,7 @@ def command_reference():
             context = click.Context(command, info_name=" ".join(["rltrack", *path]))
             usage = " ".join(w for w in command.collect_usage_pieces(context) if w != "[OPTIONS]")
             example = command.epilog.partition("Example: ")[2]
-            described = click.utils.make_default_short_help(command.help, 400)
+            described = command.get_short_help_str(400)
             parts.append(f"### {' '.join([*path, usage]).strip()}\n\n{described}\n")
             parts.append(f"```sh\n{example}\n```\n")
             records = (option.get_help_record(context) for option in command.params)
