@@ -42,6 +42,12 @@ def store_remote(repository: Repository) -> str | None:
     return name if f"remote.{name}.url" in repository.config else None
 
 
+def only_remote(repository: Repository) -> str | None:
+    """For `init` alone, which says what it chose: later, a lone remote may be a public mirror."""
+    names = os.fsdecode(repository.git("remote").stdout).split()
+    return names[0] if len(names) == 1 else None
+
+
 def fetch_refspec(remote: str) -> str:
     """Without the glob, fetching from a remote that has no store yet would be an error."""
     return f"+{NOTES_REF}*:{tracking_ref(remote)}*"

@@ -12,7 +12,13 @@ from rltrack.store.disk import storage_faults
 from rltrack.store.git import Repository
 from rltrack.store.notes import NOTES_REF
 from rltrack.store.store import SETTINGS_FILE
-from rltrack.store.transport import fetch_store, project_remote, remote_name, store_remote
+from rltrack.store.transport import (
+    fetch_store,
+    only_remote,
+    project_remote,
+    remote_name,
+    store_remote,
+)
 from rltrack.system import replace_file
 from rltrack.tracker.hook_setup import install_hooks, uninstall_hooks, wants_hooks
 from rltrack.tracker.results import Written
@@ -44,25 +50,25 @@ def init(workspace: Workspace, *, empty: bool = False, hooks: bool = True) -> In
     """
     repository, store = workspace.repository, workspace.store
     has_settings = os.path.exists(os.path.join(repository.root, SETTINGS_FILE))
-    remote = remote_name(repository)
     is_clone = has_settings and not store.exists() and not empty
     if is_clone:
-        _fetch(workspace, remote)
+        _fetch(workspace)
     with store.lock():
         created = store.create()
         if not has_settings:
-            write_settings(repository)
+            write_settings(repository, only_remote(repository) if created else None)
     workspace.read(lambda view: None)  # Builds the index now, not in the first real command.
     if not hooks:
         uninstall_hooks(workspace)
     has_hooks = wants_hooks(repository) and _try_hooks(workspace)
-    is_shared = snapshots_shared(repository)
+    remote, is_shared = remote_name(repository), snapshots_shared(repository)
     return Initialized(NOTES_REF, created, repository.root, is_clone, remote, has_hooks, is_shared)
 
 
 @storage_faults()
-def write_settings(repository: Repository) -> None:
-    text = _SETTINGS.format(remote=json.dumps(project_remote(repository), ensure_ascii=False))
+def write_settings(repository: Repository, remote: str | None = None) -> None:
+    name = json.dumps(remote or project_remote(repository), ensure_ascii=False)
+    text = _SETTINGS.format(remote=name)
     replace_file(os.path.join(repository.root, SETTINGS_FILE), text.encode())
 
 
@@ -75,14 +81,20 @@ def _try_hooks(workspace: Workspace) -> bool:
         return False
 
 
-def _fetch(workspace: Workspace, name: str) -> None:
-    remote, failure = store_remote(workspace.repository), Refusal
-    cause, hint = f"{name} has none", "Ask for `rltrack sync` from a clone that has it"
+def _fetch(workspace: Workspace) -> None:
+    repository, failure = workspace.repository, Refusal
+    remote, name = store_remote(repository), remote_name(repository)
+    if remote is None and "rltrack.remote" not in repository.config:
+        remote = only_remote(repository)  # As after `git clone --origin NAME`.
+    cause, hint = f"{remote} has none", "Ask for `rltrack sync` from a clone that has it"
     if remote is None:
         cause = f"there is no remote named {name!r}"
         hint = "Name the right one with `git config rltrack.remote NAME`"
     try:
-        if remote and (theirs := fetch_store(workspace.repository, remote)):
+        if remote and (theirs := fetch_store(repository, remote)):
+            if remote != name:  # Only now that it is known to hold a store already.
+                repository.git("config", "--local", "--replace-all", "rltrack.remote", remote)
+                repository.forget_config()
             receive(workspace, remote, theirs)
             return
     except TryAgain as refusal:

@@ -161,6 +161,29 @@ def test_a_store_deleted_from_the_remote_is_put_back(team):
     assert clone.data("init")["fetched"]
 
 
+@pytest.mark.parametrize(("remotes", "chosen"), [(["hub"], "hub"), (["hub", "lab"], "origin")])
+def test_init_chooses_the_only_remote(tmp_path, remotes, chosen):
+    project = Project(tmp_path)
+    project.git("init", "-q")
+    for name in remotes:
+        project.git("remote", "add", name, str(tmp_path / name))
+    assert f"publish it to {chosen}:" in project.text("init")
+    assert f'remote = "{chosen}"' in (tmp_path / "rltrack.toml").read_text()
+
+
+def test_a_clone_uses_its_only_remote_once_that_is_seen_to_hold_a_store(team):
+    team.remote.git("update-ref", "-d", NOTES)
+    clone = team.clone("second", "--origin", "hub", init=False)
+    assert "hub has none" in clone.error("init", status=4)["message"]
+    assert clone.git("config", "rltrack.remote", check=False) == ""
+    team.first.tracker.sync()
+    assert clone.data("init")["remote"] == "hub"
+    clone.train("a")
+    clone.git("push")
+    team.first.tracker.sync()
+    assert run_names(team.first) == ["a"]
+
+
 def test_sync_needs_a_remote_and_no_open_batch(project):
     assert project.error("sync", status=2)["code"] == "no_remote"
     with project.tracker.batch(), pytest.raises(RuntimeError):
