@@ -58,7 +58,7 @@ def processor() -> str:
 
 
 def sync_folder(path: str) -> None:
-    """Make a rename inside `path` survive a power cut."""
+    """Make a rename inside `path` survive a power cut; given a file, its bytes."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -247,10 +247,7 @@ class _Execution:
         def operation(view: View) -> str:
             benchmark = self._versions[str(old.source("measured", "benchmark"))]
             spec, metric = view.facts.get(benchmark).body["spec"], command["score_metric"]
-            names = [metric] if metric else [spec["scoring_function"], spec["objective"], "score"]
-            score = choose_score(
-                result.scores, names, command["score_reduce"], may_guess=not metric
-            )
+            score = choose_score(result.scores, spec, metric, command["score_reduce"])
             fields = {"score": score, "command": command, "seconds": result.seconds}
             body = EvalResult.checked(old.body | fields)
             new = add_eval(view, body, benchmark, Weights(handed["scored"].checkpoint), None).id

@@ -99,8 +99,7 @@ def exec_eval(
             "See its output above.",
             {"status": outcome.status, "exit_code": outcome.exit.code},
         )
-    names = [metric] if metric else [spec["scoring_function"], spec["objective"], "score"]
-    score = choose_score(reported, names, reduce, may_guess=metric is None)
+    score = choose_score(reported, spec, metric, reduce)
     body = EvalResult.checked(fields | {"score": score, "seconds": seconds})
     if weigh(workspace, checkpoint).sha256 != weights.sha256:
         raise Refusal(
@@ -178,10 +177,11 @@ def _printed(output: bytes) -> Reported:
 
 
 def choose_score(
-    reported: Reported, names: list[str], reduce: str | None, *, may_guess: bool
+    reported: Reported, spec: dict[str, Any], metric: str | None, reduce: str | None
 ) -> float:
+    names = [metric] if metric else [spec["scoring_function"], spec["objective"], "score"]
     found = [name for name in names if name in reported]
-    found = found or (list(reported) if may_guess and len(reported) == 1 else [])
+    found = found or (list(reported) if not metric and len(reported) == 1 else [])
     if not found:
         others = f"; it reported {', '.join(sorted(reported)[:20])}" if reported else ""
         raise Refusal(

@@ -11,6 +11,7 @@ from pathlib import Path
 from rltrack.formats.export_text import write_csv, write_ndjson
 from rltrack.formats.model import RunSeries
 from rltrack.records.refusals import BadInput
+from rltrack.system import sync_folder
 
 EXPORT_FORMATS = ("csv", "ndjson", "parquet", "tensorboard")
 _BY_SUFFIX = {".csv": "csv", ".ndjson": "ndjson", ".jsonl": "ndjson", ".parquet": "parquet"}
@@ -45,7 +46,7 @@ def written_whole(path: str | os.PathLike[str], *, as_folder: bool = False) -> I
             draft = Path(scratch, "draft")
             yield draft
             for written in (draft, *draft.rglob("*")):
-                _sync(written)
+                sync_folder(os.fspath(written))
             draft.replace(destination)
     except OSError as error:
         raise BadInput(
@@ -75,11 +76,3 @@ def _write(items: Iterable[RunSeries], draft: Path, format: str) -> int:
         return write_event_files(items, draft)
     with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         return (write_csv if format == "csv" else write_ndjson)(items, stream)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
