@@ -6,6 +6,8 @@ import pytest
 from generate import ROOT
 from project import REWARDS, Project
 
+from rltrack.records.edges import FLOWS
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -53,3 +55,12 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 def test_ci_runs_the_readmes_test_command():
     (command,) = [block.strip() for block in blocks("README.md", "sh") if "pytest" in block]
     assert command in (ROOT / ".ci/run").read_text()
+
+
+def test_the_storage_page_lists_every_edge_type_and_local_file():
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("rltrack/**/*.py"))
+    local = set(re.findall(r'repository\.home, "([\w-]+)"', source))
+    page = (ROOT / "docs/storage.md").read_text("utf-8")
+    first_cells = "".join(re.findall(r"^\|[^|]+", page, re.MULTILINE))
+    assert "spools" in local
+    assert {*local, *FLOWS} - set(re.findall(r"`([\w-]+)/?`", first_cells)) == set()
