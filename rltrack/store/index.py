@@ -46,7 +46,7 @@ def key_of(record_id: str) -> int:
 
 def _connect(path: str) -> sqlite3.Connection:
     timeout = _BUSY_MILLISECONDS / 1000
-    return sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
 
 
 class Index:
