@@ -66,7 +66,17 @@ def plan_run(workspace: Workspace, options: RunOptions, *, own_code: bool = True
     for role in given.keys() & {"config", "receipt"}:
         given[role] = stored_form(load_document(workspace, given[role], role))
     given = {key: plain_scalar(value) for key, value in given.items()}
+    _build_models()
     return RunPlan(env, weights, given, capture_code(workspace) if own_code else UNKNOWN_CODE)
+
+
+def _build_models() -> None:
+    """Their first use would otherwise build them under the lock, while other trainers wait."""
+    from rltrack.records.models.runs import Finish, Receipt, Run
+    from rltrack.records.models.snapshots import Snapshot
+
+    for model in (Receipt, Run, Snapshot, Finish):
+        model.model_rebuild()
 
 
 def measured(plan: RunPlan, machine: Machine, command: dict[str, Any] | None = None) -> RunPlan:

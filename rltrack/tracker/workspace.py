@@ -129,6 +129,7 @@ class Workspace:
         if session.reading is not None:
             raise RuntimeError("an operation that reads cannot start a write")
         session.store.tip()  # Before `init`, refuse without leaving so much as a lock file.
+        _ = self.repository.author  # Asks git once, which others need not wait for.
         with session.store.lock():
             if recover:
                 recover_dead_spools(self)
