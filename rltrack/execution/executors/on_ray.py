@@ -180,7 +180,12 @@ def _receive(task: Any, home: str, causes: list[str]) -> None:
         causes.append(type(error).__name__)  # Its text names hosts, so only the log gets that.
         with contextlib.suppress(OSError), open(os.path.join(home, LOG), "a") as log:
             log.write(f"\n{error}\n")
-        ray.cancel(task)
+        # Cancelling a task just as its reply arrives can abort Ray, and this process with it.
+        ended = ray.exceptions
+        if not isinstance(
+            error, ended.TaskCancelledError | ended.WorkerCrashedError | ended.RayTaskError
+        ):
+            ray.cancel(task)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(outputs)
