@@ -12,7 +12,7 @@ from typing import Any
 
 from rltrack.records.notices import progress
 from rltrack.records.refusals import BadInput
-from rltrack.store.git import run_git
+from rltrack.store.git import NO_HOOKS, run_git
 from rltrack.tracker.evals import record_eval
 from rltrack.tracker.live_run import start_run
 from rltrack.tracker.registration import register_benchmark, register_environment
@@ -117,14 +117,9 @@ def create_project(
     init(tracker)
     run_git(str(root), "add", "--force", ".")
     # The demo must work whatever the user's git is set to ask for.
-    settings = (
-        "user.name=rltrack demo",
-        "user.email=",
-        "commit.gpgSign=false",
-        "core.hooksPath=/dev/null",
-    )
+    settings = ("user.name=rltrack demo", "user.email=", "commit.gpgSign=false")
     options = [word for setting in settings for word in ("-c", setting)]
-    run_git(str(root), *options, "commit", "--quiet", f"--message={message}")
+    run_git(str(root), *NO_HOOKS, *options, "commit", "--quiet", f"--message={message}")
     for path in specs:
         (register_environment if path.startswith("envs/") else register_benchmark)(tracker, path)
     return tracker

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 
 from rltrack.records.refusals import BadInput
-from rltrack.store.git import Repository
+from rltrack.store.git import NO_HOOKS, Repository
 from rltrack.store.store import Store
 from rltrack.store.transport import push_store
 from rltrack.system import machine_token
@@ -78,5 +78,4 @@ def offer(store: Store, remote: str, tip: str, blobs: Mapping[str, bytes]) -> st
 
 def _drop_scratch(store: Store) -> None:
     if store.objects.resolve(_SCRATCH_REF):
-        quiet = ("-c", "core.hooksPath=/dev/null")
-        store.repository.git(*quiet, "update-ref", "-d", _SCRATCH_REF, check=False)
+        store.repository.git(*NO_HOOKS, "update-ref", "-d", _SCRATCH_REF, check=False)

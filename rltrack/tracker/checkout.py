@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from rltrack.records.record import Record, kind_of
 from rltrack.rules.staleness import State, version_state
 from rltrack.store.facts import Facts
+from rltrack.store.git import contains
 from rltrack.tracker.files import CommitFiles, Files, WorktreeFiles, pathspecs
 from rltrack.tracker.local import remember, worktree_token
 from rltrack.tracker.pins import Drift, drift, meaning, patterns, spec_paths
@@ -123,12 +124,11 @@ class Checkout(Comparison[WorktreeFiles]):
         head = self._view.head
         if commit is None or head is None or commit == head:
             return commit in (None, head)
-        asked = ("merge-base", "--is-ancestor", commit, head)
         return remember(
             self._repository,
             f"ancestor {commit}",
             head,
-            lambda: self._repository.git(*asked, check=False).returncode == 0,
+            lambda: contains(self._repository, head, commit),
         )
 
     def _search_history(self, watched: tuple[str, ...]) -> list[str]:

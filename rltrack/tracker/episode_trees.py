@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rltrack.records.documents import MAX_DOCUMENT_BYTES
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.credentials import credential_detected, line_of_credential
-from rltrack.store.git import Repository
+from rltrack.store.git import NO_HOOKS, Repository
 from rltrack.tracker.files import read_document_bytes
 from rltrack.tracker.references import Reference
 from rltrack.tracker.workspace import Workspace
@@ -124,12 +124,7 @@ def patched_tree(repository: Repository, base: str | None, patch: bytes) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
         # These settings would write beside the index, or make the tree differ between clones.
-        settings = (
-            "core.splitIndex=false",
-            "core.hooksPath=/dev/null",
-            "apply.ignoreWhitespace=no",
-        )
-        plain = [word for setting in settings for word in ("-c", setting)]
+        plain = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "apply.ignoreWhitespace=no")
         repository.git(*plain, "read-tree", start, env=env)
         asked = ("apply", "--cached", "--whitespace=nowarn")
         applied = repository.git(*plain, *asked, stdin=patch, env=env, check=False)
