@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
-from typing import IO, Protocol, cast
+from typing import IO, cast
 
 from rltrack.store.git import Repository, git_failed, spawn_git
 
@@ -22,26 +22,21 @@ class TooLarge(ValueError):
     pass
 
 
-class Backend(Protocol):
-    def resolve(self, name: str) -> str | None: ...
-    def read(self, oid: str, kind: str, limit: int) -> bytes | None: ...
-    def close(self) -> None: ...
-
-
 class Objects:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._backend: Backend = Plumbing(repository)
+        self._plumbing = Plumbing(repository)
+        self._libgit2: Libgit2 | None = None
         self._reads = 0
         self._id_bytes = 32 if repository.hash_name == "sha256" else 20
 
     def resolve(self, ref: str) -> str | None:
         """What a ref, given in full, or `HEAD` points at now."""
-        return _loose_ref(self._repository, ref) or self._next().resolve(ref)
+        return _loose_ref(self._repository, ref) or self._plumbing.resolve(ref)
 
     def blob(self, oid: str, limit: int = _ANY_SIZE) -> bytes | None:
         """None if there is no such blob. Raises TooLarge, without reading it, past `limit`."""
-        return self._next().read(oid, "blob", limit)
+        return self._read(oid, "blob", limit)
 
     def read_ahead(self, oids: Sequence[str], limit: int) -> Iterator[bytes | None]:
         """Many blobs, which git unpacks on another core. None leaves one for `blob` to judge."""
@@ -53,7 +48,7 @@ class Objects:
         yield from [None] * (len(oids) - done)
 
     def has_commit(self, oid: str) -> bool:
-        return self._next().read(oid, "commit", _ANY_SIZE) is not None
+        return self._read(oid, "commit", _ANY_SIZE) is not None
 
     def commit(self, oid: str) -> tuple[str, list[str]]:
         """Its tree and its parents."""
@@ -72,20 +67,23 @@ class Objects:
         return entries
 
     def close(self) -> None:
-        self._backend.close()
+        self._plumbing.close()
+        self._libgit2 = None
 
     def _required(self, oid: str, kind: str) -> bytes:
-        data = self._next().read(oid, kind, _ANY_SIZE)
+        data = self._read(oid, kind, _ANY_SIZE)
         if data is None:
             raise git_failed("cat-file", f"{kind} {oid} is missing; run `git fsck`".encode())
         return data
 
-    def _next(self) -> Backend:
+    def _read(self, oid: str, kind: str, limit: int) -> bytes | None:
         self._reads += 1
-        if self._reads == _READS_BEFORE_PYGIT2 and Libgit2.can_read(self._repository):
-            plumbing, self._backend = self._backend, Libgit2(self._repository)
-            plumbing.close()
-        return self._backend
+        if self._reads == _READS_BEFORE_PYGIT2 and self._repository.hash_name == "sha1":
+            # It only saves time, and its import fails on a machine without TLS certificates.
+            with contextlib.suppress(Exception):
+                self._libgit2 = Libgit2(self._repository)
+        data = self._libgit2.read(oid, kind, limit) if self._libgit2 else None
+        return self._plumbing.read(oid, kind, limit) if data is None else data
 
 
 def _loose_ref(repository: Repository, ref: str) -> str | None:
@@ -194,44 +192,23 @@ class Plumbing:
 
 
 class Libgit2:
-    @staticmethod
-    def can_read(repository: Repository) -> bool:
-        """Not reftable, SHA-256 or partial clones, nor any other extension of the format."""
-        return not any(
-            key.startswith("extensions.") or key.endswith(".promisor") for key in repository.config
-        )
+    """It opens the objects alone, so no setting, extension or owner of the repository stops it."""
 
     def __init__(self, repository: Repository) -> None:
         import pygit2
 
         # Left alone it maps whole packs, so that reading a store takes as much memory as it has.
         pygit2.settings.mwindow_size, pygit2.settings.mwindow_mapped_limit = 2 << 20, 128 << 20
-        self._repository = pygit2.Repository(repository.git_dir)
-        self._odb = self._repository.odb
-        self._plumbing = Plumbing(repository)
-        self._errors = (pygit2.GitError, OSError)
-
-    def resolve(self, name: str) -> str | None:
-        try:
-            return str(self._repository.lookup_reference(name).resolve().target)
-        except KeyError:
-            return None
-        except self._errors:
-            return self._plumbing.resolve(name)
+        self._odb = pygit2.Odb(os.path.join(repository.common_dir, "objects"))
+        self._errors = (pygit2.GitError, KeyError, OSError)
 
     def read(self, oid: str, kind: str, limit: int) -> bytes | None:
-        try:
+        """None leaves it to git: libgit2 can miss an object while packs are being replaced."""
+        with contextlib.suppress(*self._errors):
             if limit == _ANY_SIZE or self._odb.read_header(oid)[1] <= limit:
                 found_kind, data = self._odb.read(oid)
                 return data if found_kind == _KIND_CODES[kind] else None
-        except (KeyError, *self._errors):
-            pass
-        # Git has the last word: libgit2 can miss an object while packs are being replaced.
-        return self._plumbing.read(oid, kind, limit)
-
-    def close(self) -> None:
-        self._plumbing.close()
-        self._repository.free()
+        return None
 
 
 _KIND_CODES = {"commit": 1, "tree": 2, "blob": 3}

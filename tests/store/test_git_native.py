@@ -123,7 +123,7 @@ def test_pygit2_and_plumbing_give_the_same_answers(project, monkeypatch):
     other = Project(project.root)
     assert answers(other) == before
     other.train("b")
-    assert isinstance(other.tracker.store.objects._backend, objects.Libgit2)
+    assert other.tracker.store.objects._libgit2
     assert len(project.tracker.runs()) == 2
 
 

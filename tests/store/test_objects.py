@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from rltrack.store import objects
@@ -21,3 +25,23 @@ def test_an_index_that_was_read_ahead_gives_the_same_answers(project, monkeypatc
     project.tracker.store.discard_index()
     monkeypatch.setattr(objects, "_READS_BEFORE_PYGIT2", 0)
     assert (project.data("run", "list"), project.data("leaderboard", "holdout")) == before
+
+
+@pytest.mark.parametrize("obstacle", ["no certificates", "another owner"])
+def test_a_long_read_goes_on_where_git_can_work_and_pygit2_cannot(project, obstacle):
+    env = {**os.environ, "SSL_CERT_FILE": "/nowhere", "SSL_CERT_DIR": "/nowhere"}
+    if obstacle == "another owner":
+        if os.geteuid():
+            pytest.skip("only root can give a folder away")
+        project.git("config", "--file", "trusted", "safe.directory", str(project.root))
+        env = {**os.environ, "GIT_CONFIG_GLOBAL": str(project.root / "trusted")}
+        for folder in (project.root, project.root / ".git"):
+            os.chown(folder, 4242, 4242)
+    script = (
+        "import rltrack; store = rltrack.Tracker().store; tip = store.tip();"
+        "print(sum(store.objects.has_commit(tip) for _ in range(1100)))"
+    )
+    read = subprocess.run(
+        [sys.executable, "-c", script], cwd=project.root, env=env, capture_output=True
+    )
+    assert (read.stdout, read.stderr) == (b"1100\n", b"")
