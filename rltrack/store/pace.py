@@ -10,7 +10,8 @@ PAUSE_SECONDS = 0.05
 
 
 class Pace:
-    def __init__(self) -> None:
+    def __init__(self, *, delays_exit: bool) -> None:
+        self._delays_exit = delays_exit
         self._streak = 0
         self._last = -PAUSE_SECONDS
         self._mutex = threading.Lock()
@@ -25,12 +26,13 @@ class Pace:
         self._streak, self._last = self.streak + 1, time.monotonic()
 
     def after_rush(self, action: Callable[[], object]) -> None:
-        """Call it once, in another thread, at the next pause. An exiting process waits for it."""
+        """Call it once, in another thread, at the next pause."""
         with self._mutex:
             was_watched, self._is_watched = self._is_watched, True
         if not was_watched:
-            # Not a daemon: multiprocessing waits for such threads, but runs no `atexit` function.
-            threading.Thread(target=self._watch, args=(action,), daemon=False).start()
+            # Multiprocessing waits for a thread that is no daemon, but runs no `atexit` function.
+            is_daemon = not self._delays_exit
+            threading.Thread(target=self._watch, args=(action,), daemon=is_daemon).start()
 
     def _watch(self, action: Callable[[], object]) -> None:
         while (left := self._last + PAUSE_SECONDS - time.monotonic()) > 0:

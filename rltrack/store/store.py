@@ -47,7 +47,7 @@ class Store:
         self.objects = Objects(repository)
         self.writer = Writer(repository, self.objects)
         self.indexer = Indexer(repository, self.objects, summarize)
-        self._journal, self._pace = Journal(repository), Pace()
+        self._journal, self._pace = Journal(repository), Pace(delays_exit=True)
         self._journaled_to = 0
         self.memo: Memo | None = None  # For snapshots; a transaction derives everything anew.
         self.index_handle = IndexHandle(os.path.join(repository.home, "index"))

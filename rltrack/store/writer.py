@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import subprocess
 import threading
 import time
@@ -15,8 +14,8 @@ from rltrack.store.git import NO_HOOKS, Repository, git_failed, spawn_git
 from rltrack.store.git_locks import clear_if_abandoned, taking_git_locks
 from rltrack.store.notes import Note, note_path
 from rltrack.store.objects import Objects
-from rltrack.store.pace import PAUSE_SECONDS, can_act_later
-from rltrack.store.packs import DURABLE, pack_list_path, release_newest_pack
+from rltrack.store.pace import Pace, can_act_later
+from rltrack.store.packs import DURABLE, pack_list_path, release_kept_packs, release_newest_pack
 from rltrack.system import sync_folder
 
 _SETTINGS = (
@@ -45,10 +44,9 @@ class Writer:
     def __init__(self, repository: Repository, objects: Objects) -> None:
         self._repository, self._objects = repository, objects
         self._process: subprocess.Popen[bytes] | None = None
-        self._watched: subprocess.Popen[bytes] | None = None
         self._mutex = threading.RLock()
         self._last_commit: str | None = None
-        self._last_used = -PAUSE_SECONDS
+        self._pace = Pace(delays_exit=False)
         self._pid = os.getpid()
 
     def commit(
@@ -76,8 +74,7 @@ class Writer:
         sizes = [len(blob) for blob in blobs.values()]
         is_bulk = sum(sizes) > _BULK_BYTES and sum(sizes) > 4096 * len(sizes)
         with self._mutex:
-            in_burst = time.monotonic() - self._last_used < PAUSE_SECONDS
-            in_burst = in_burst and not is_bulk and can_act_later()
+            in_burst = self._pace.streak > 0 and not is_bulk and can_act_later()
             if not in_burst or list(parents[:1]) != [self._last_commit]:
                 self.close()  # Another writer may have merged the packs that it has open.
             try:
@@ -89,10 +86,10 @@ class Writer:
                 raise
             if not in_burst:
                 self.close()
-            elif (process := self._process) and process is not self._watched:
-                self._watched = process
-                threading.Thread(target=self._close_when_idle, args=(process,), daemon=True).start()
-            self._last_commit, self._last_used = commit, time.monotonic()
+            self._last_commit = commit
+            self._pace.count()
+            if in_burst:
+                self._pace.after_rush(self.close)
         return commit
 
     def point(self, ref: str, commit: str, expected: str | None) -> bool:
@@ -125,9 +122,7 @@ class Writer:
             if now != before or b"does not contain" in stderr:
                 raise RefMoved(ref)
             self._clear_abandoned_lock(ref)
-            for pack in re.findall(r"unable to write file \S*(pack-\w+)", stderr.decode("latin-1")):
-                with contextlib.suppress(OSError):
-                    os.unlink(f"{self._repository.common_dir}/objects/pack/{pack}.keep")
+            release_kept_packs(self._repository)
         raise git_failed("fast-import", stderr)
 
     def _start(self, is_bulk: bool) -> None:
@@ -167,13 +162,6 @@ class Writer:
         while (line := stdout.readline()) not in (_SIGNATURE, b""):
             printed = line.decode().strip()
         return printed, bool(line)
-
-    def _close_when_idle(self, process: subprocess.Popen[bytes]) -> None:
-        while self._process is process:
-            time.sleep(PAUSE_SECONDS)
-            with self._mutex:
-                if self._process is process and time.monotonic() - self._last_used > PAUSE_SECONDS:
-                    self.close()
 
     def close(self, *, abort: bool = False) -> bytes:
         """End the process, and return its complaints."""
