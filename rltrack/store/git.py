@@ -32,11 +32,18 @@ class GitError(Refusal):
     """A git command failed."""
 
 
+def complaint(stderr: bytes) -> str:
+    """What git said, as one line for a message. A URL in it may hold a password."""
+    from rltrack.records.scrub import scrub
+
+    words = stderr.decode(errors="replace").split()
+    return str(scrub(" ".join(word for word in words if word not in ("error:", "fatal:"))))[:500]
+
+
 def git_failed(command: str, stderr: bytes) -> GitError:
-    said = " ".join(stderr.decode(errors="replace").split())[:500]
     return GitError(
         "git_failed",
-        f"git {command} failed: {said or 'it gave no reason'}",
+        f"git {command} failed: {complaint(stderr) or 'it gave no reason'}",
         "Check the repository's permissions and free space, then try again.",
     )
 
@@ -85,10 +92,9 @@ class Repository:
         asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
         found = run_git(folder, "rev-parse", "--path-format=absolute", *asked, check=False)
         if found.returncode:
-            said = found.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise BadInput(
                 "not_a_repository",
-                f"{folder} is not in a git checkout ({said.removeprefix('fatal: ')})",
+                f"{folder} is not in a git checkout ({complaint(found.stderr)})",
                 "Change to your project's folder, or run `git init` and then `rltrack init`.",
             )
         lines = os.fsdecode(found.stdout).split("\n")

@@ -8,8 +8,7 @@ from subprocess import CompletedProcess
 
 from rltrack.records.documents import parse_document
 from rltrack.records.refusals import Refusal, TryAgain
-from rltrack.records.scrub import scrub
-from rltrack.store.git import NO_HOOKS, Repository, contains
+from rltrack.store.git import NO_HOOKS, Repository, complaint, contains
 from rltrack.store.git_locks import clear_if_abandoned
 from rltrack.store.notes import NOTES_REF, TRACKING_REFS, tracking_ref
 from rltrack.store.packs import DURABLE
@@ -140,7 +139,7 @@ def push_store(repository: Repository, remote: str, commit: str) -> bool:
     if b"[remote rejected]" in said:
         raise Refusal(
             "push_refused",
-            f"{remote} refused the store: {_brief(said)}",
+            f"{remote} refused the store: {complaint(said)}",
             f"Ask whoever runs the remote to allow pushes to {NOTES_REF}.",
         )
     raise _unreachable(remote, said)
@@ -169,13 +168,9 @@ def _lost_a_race(said: bytes) -> bool:
     return any(sign in said for sign in _RACES)
 
 
-def _brief(said: bytes) -> str:
-    return str(scrub(" ".join(said.decode(errors="replace").split())))[:300]
-
-
 def _unreachable(remote: str, said: bytes, what: str = "the store") -> TryAgain:
     return TryAgain(
         "remote_unreachable",
-        f"cannot exchange {what} with {remote}: {_brief(said)}",
+        f"cannot exchange {what} with {remote}: {complaint(said)}",
         "Check the connection and your access, then try again.",
     )
