@@ -7,20 +7,18 @@ import hashlib
 import os
 import re
 import stat
-import time
 from collections.abc import Callable
 from io import BufferedIOBase
 
 from rltrack.records.refusals import BadInput
 from rltrack.store.git import Repository
 from rltrack.tracker.local import remember
+from rltrack.tracker.stamps import is_settled, stamp_from
 
 _CHUNK_BYTES = 1 << 20
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize \d+\s*"
 )
-# A file that changed this recently could change again within its clock's resolution.
-_SETTLED_SECONDS = 2
 
 
 def pin_digest(file: BufferedIOBase) -> str:
@@ -44,16 +42,15 @@ def exact_digest(file: BufferedIOBase) -> str:
 def file_digest(
     repository: Repository | None, path: str, method: Callable[[BufferedIOBase], str]
 ) -> str:
-    """A large file is read once, until its size or times change, if there is a repository."""
+    """A large file is read once, until it changes, if there is a repository."""
     if not stat.S_ISREG(os.stat(path).st_mode):  # A pipe or a device may never end.
         raise OSError(errno.EINVAL, "not a regular file", path)
     with open(path, "rb") as file:
         seen = os.fstat(file.fileno())
-        is_recent = time.time() - seen.st_ctime < _SETTLED_SECONDS
-        if repository is None or seen.st_size < _CHUNK_BYTES or is_recent:
+        stamp = stamp_from(seen)
+        if repository is None or seen.st_size < _CHUNK_BYTES or not is_settled(stamp):
             return method(file)
-        stamp = f"{seen.st_ino} {seen.st_size} {seen.st_mtime_ns} {seen.st_ctime_ns}"
-        return remember(repository, f"{method.__name__} {path}", stamp, lambda: method(file))
+        return remember(repository, f"{method.__name__} {path}", str(stamp), lambda: method(file))
 
 
 def weights_digest(repository: Repository | None, path: str) -> str:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 VERSION_KINDS = ("env", "benchmark")
 NOUNS = {"env": "environment", "benchmark": "benchmark"}
 _LARGEST_SOURCE_BYTES = 1 << 20
-_spec_fingerprints: dict[tuple[str, str], str | None] = {}  # Saves reading the cache's file.
+# Each spec file's latest digest and fingerprint, which saves reading the cache's file.
+_last_parsed: dict[tuple[str, str], tuple[str, str | None]] = {}
 
 
 class Pinned(NamedTuple):
@@ -132,10 +133,11 @@ def _spec_fingerprint(kind: str, files: Files, path: str) -> str | None:
 
     if (digest := files.digest(path)) is None:
         return None
-    slot = f"spec {kind} {path} {digest}"
-    if (key := (files.repository.home, slot)) not in _spec_fingerprints:
-        _spec_fingerprints[key] = remember(files.repository, slot, "", parse)
-    return _spec_fingerprints[key]
+    known = _last_parsed.get((kind, path))
+    if known is None or known[0] != digest:
+        known = digest, remember(files.repository, f"spec {kind} {path} {digest}", "", parse)
+        _last_parsed[kind, path] = known
+    return known[1]
 
 
 def _fingerprint(value: Any) -> str:

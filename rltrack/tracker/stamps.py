@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import time
 
-Stamp = tuple[int, int, int, int] | None  # Time of change, inode, size and mode.
+Stamp = tuple[int, int, int, int, int] | None  # Times of change and writing, inode, size, mode.
 
 
 def stamp_of(path: str) -> Stamp:
     try:
-        return _stamp(os.lstat(path))
+        return stamp_from(os.lstat(path))
     except OSError:
         return None
 
@@ -22,13 +22,13 @@ def fresh_stamp(path: str) -> Stamp:
     except (OSError, ValueError):
         return None
     try:
-        return _stamp(os.fstat(descriptor))
+        return stamp_from(os.fstat(descriptor))
     finally:
         os.close(descriptor)
 
 
-def _stamp(seen: os.stat_result) -> Stamp:
-    return seen.st_ctime_ns, seen.st_ino, seen.st_size, seen.st_mode
+def stamp_from(seen: os.stat_result) -> Stamp:
+    return seen.st_ctime_ns, seen.st_mtime_ns, seen.st_ino, seen.st_size, seen.st_mode
 
 
 def is_settled(stamp: Stamp) -> bool:
