@@ -49,7 +49,7 @@ class Folded:
     def downstream(self, places: set[int]) -> set[int]:
         import networkx
 
-        return set[int]().union(*(networkx.descendants(self._graph, p) for p in places)) - places
+        return set[int]().union(*networkx.bfs_layers(self._graph, list(places))) - places
 
 
 def _layers(graph: networkx.DiGraph[str]) -> list[list[str]]:
