@@ -213,9 +213,10 @@ class Facts:
         self, roots: Collection[str], ends: Collection[str], edge_types: Sequence[str]
     ) -> set[str]:
         """What is both downstream of `roots` and upstream of `ends`, on the index's word."""
-        # Only the edges that lead to `ends` are read, however many leave a root.
+        # Only the edges that lead to `ends` are read, however many leave a root. DISTINCT makes
+        # SQLite gather them once, as MATERIALIZED would from version 3.35 on.
         query = (
-            f"{_walk('upstream')}, leading AS MATERIALIZED (SELECT source, target"
+            f"{_walk('upstream')}, leading AS (SELECT DISTINCT source, target"
             f" FROM reached CROSS JOIN edges ON target = key WHERE +type IN {_EACH}),"
             " onward (key) AS (SELECT value FROM json_each(?) WHERE value IN reached UNION"
             " SELECT target FROM onward JOIN leading ON source = key)"

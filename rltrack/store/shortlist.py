@@ -111,7 +111,7 @@ class Shortlist:
         narrowings = narrowings[:_MOST_NARROWINGS]
         tests = [f"({each.sql.format(cell=self._column(each.field))})" for each in narrowings]
         keys = [
-            f"{self._column(field)} {'DESC' if is_descending else 'NULLS LAST'}"
+            ("{0} DESC" if is_descending else "{0} IS NULL, {0}").format(self._column(field))
             for field, is_descending in dict.fromkeys(order)
         ]
         query = (
