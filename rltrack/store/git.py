@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from functools import cached_property
@@ -21,6 +22,8 @@ _INHERITED = (
     "GIT_PREFIX",
     "GIT_WORK_TREE",
 )
+_OLDEST_GIT = (2, 39)
+_GET_GIT = "Install git 2.39 or later. Without root, `conda install -c conda-forge git` does."
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _TAKE_LOCKS = {
     *("update-ref", "fast-import", "fetch", "push", "reflog"),
@@ -61,7 +64,7 @@ def spawn_git(
             ["git", "-C", folder, *arguments], env={**environment, **(env or {})}, **pipes | options
         )
     except FileNotFoundError:
-        raise BadInput("git_missing", "git is not on PATH", "Install git 2.39 or later.") from None
+        raise BadInput("git_missing", "git is not on PATH", _GET_GIT) from None
 
 
 def run_git(
@@ -79,9 +82,17 @@ def run_git(
 
 def _checked(done: subprocess.CompletedProcess[bytes]) -> subprocess.CompletedProcess[bytes]:
     if done.returncode:
+        require_recent_git()
         command = next(word for word in done.args if word[0] != "-" and "=" not in word)
         raise git_failed(command, done.stderr)
     return done
+
+
+def require_recent_git() -> None:
+    """Asking costs a process, so only `init` does, and whatever an old git makes fail."""
+    said = run_git(os.sep, "version", check=False).stdout.decode(errors="replace").strip()
+    if () < tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST_GIT:
+        raise BadInput("git_missing", f"{said} is too old for rltrack", _GET_GIT)
 
 
 class Repository:
@@ -97,6 +108,8 @@ class Repository:
                 f"{folder} is not in a git checkout ({complaint(found.stderr)})",
                 "Change to your project's folder, or run `git init` and then `rltrack init`.",
             )
+        if found.stdout.startswith(b"--"):  # It prints an option that it does not know.
+            require_recent_git()
         lines = os.fsdecode(found.stdout).split("\n")
         self.root, self.git_dir, self.common_dir, self.hash_name = lines[:4]
         self.home = os.path.join(self.common_dir, "rltrack")  # All that is local to this clone.

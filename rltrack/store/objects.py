@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import IO, cast
 
-from rltrack.store.git import Repository, git_failed, spawn_git
+from rltrack.store.git import Repository, git_failed, require_recent_git, spawn_git
 
 # `git cat-file` starts in 2 ms and pygit2 takes 60 ms to import, but then reads several times
 # faster. So a process changes over once its round trips have cost about as much as the import.
@@ -182,6 +182,7 @@ class Plumbing:
             if answer:
                 return answer if len(answer) == 3 else None
             self.close()
+        require_recent_git()
         raise git_failed("cat-file", f"cannot read {name}; run `git fsck`".encode())
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal, TryAgain
 from rltrack.store.disk import storage_faults
-from rltrack.store.git import Repository
+from rltrack.store.git import Repository, require_recent_git
 from rltrack.store.notes import NOTES_REF
 from rltrack.store.store import SETTINGS_FILE
 from rltrack.store.transport import (
@@ -48,6 +48,7 @@ def init(workspace: Workspace, *, empty: bool = False, hooks: bool = True) -> In
 
     `empty` starts afresh there, as a fork must. With `hooks`, `git push` publishes the store.
     """
+    require_recent_git()
     repository, store = workspace.repository, workspace.store
     has_settings = os.path.exists(os.path.join(repository.root, SETTINGS_FILE))
     is_clone = has_settings and not store.exists() and not empty
