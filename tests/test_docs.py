@@ -2,199 +2,70 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
+from importlib.util import find_spec
 
 import click
 import pytest
-from lineages import Programme, new_key
-from manual import PAGES, ROOT, Terminal, blocks, commands, is_like
-from project import GRID, REWARDS, Project
-from seeds import add_group
+from examples.exceptions import ELSEWHERE
+from examples.guides import GUIDES
+from examples.reader import Reader
+from examples.reference import SECTIONS
+from manual import PAGES, ROOT, blocks, fenced
 
 from rltrack.cli import root
 from rltrack.records.edges import FLOWS
 
-# These install, serve, need a cluster or another program, or take long. Other tests cover them.
-NOT_RUN = re.compile(
-    r"pip |git clone URL|python tests/|.*(\| dot|\| zstd|<id>|--executor|--gpus)"
-    r"|rltrack (ui|demo|sweep run|sweep plan .* --count|loop run)"
-)
-LOGS_A_POINT = """import os
-open(os.environ["RLTRACK_METRICS"], "a").write('{"step": 100, "success_rate": 1}\\n')
-open("model.pt", "a").write("more")
-"""
+REFERENCE = ROOT / "docs/commands.md"
+# `.ci/versions` runs this file without them.
+EXTRAS = {
+    "agents": "mcp",
+    "Agents": "mcp",
+    "loop": "torch",
+    "review": "pre_commit",
+    "sweeps": "ray",
+    "Train": "submitit",
+}
+PROGRAMS = {"export": "dot", "storage": "zstd"}
 
 
 @pytest.fixture(autouse=True)
-def _active_environment(monkeypatch):
-    """A reader's `python` is the one that has rltrack."""
+def _readers_machine(monkeypatch, tmp_path):
+    """Its `python` is the one that has rltrack, and it is part of no cluster."""
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
 
 
-def save_files(page, project):
-    """A block whose first line is a comment with a file's name is that file."""
-    for block in blocks(page):
-        if named := re.match(r"# (\S+\.\w+)\n", block):
-            project.write(named[1], block)
-
-
-def with_a_scored_run(project):
-    project.write("model.pt", "weights")
-    with project.tracker.start_run("ppo-7", env="grid") as run:
-        run.log({"return": 1}, step=0)
-        run.checkpoint("model.pt", step=0)
-    project.tracker.record_eval(benchmark="holdout", checkpoint="model.pt", score=0.9)
-
-
-def with_a_remote(project):
-    with_a_scored_run(project)
-    project.git("init", "-q", "--bare", "../origin.git")
-    project.git("remote", "add", "origin", "../origin.git")
-    project.git("push", "-q", "-u", "origin", "main")
-
-
-def with_logs(project):
-    project.write("logs/progress.csv", "step,return\n0,1\n")
-    project.write("model/weights.pt", "weights")
-    scores = {"results": {"sums": {"acc,none": 0.5}}, "higher_is_better": {"sums": {"acc": True}}}
-    project.write("results.json", scores)
-
-
-def with_scripts(project):
-    project.write("train.py", LOGS_A_POINT)
-    project.write("score.py", "print(0.9)")
-
-
-def with_gates(project):
-    with_a_scored_run(project)
-    project.tracker.register_environment(GRID | {"name": "robot", "sources": []})
-    project.write("gates.yaml", blocks("docs/sim-to-real.md", "yaml")[0])
-    project.write("scripts/check.sh", "true")
-    project.commit()
-
-
-def with_groups(project):
-    project.write("human.json", blocks("docs/statistics.md", "json")[0])
-    for group in ("wide", "ppo"):
-        add_group(project.tracker, group, [len(group), 9])
-    for game in ("pong", "qbert"):
-        project.tracker.register_environment(GRID | {"name": game})
-        add_group(project.tracker, game, [1, 2], env=game)
-
-
-def with_a_promotion(project):
-    programme = Programme.start(project.root.with_name("programme"))
-    programme.grant()
-    programme.promoted("g1")
-    with_a_scored_run(programme)
-    return programme
-
-
-def with_the_ledge(project):
-    shutil.copytree(ROOT / "fixtures/ledge", project.root, dirs_exist_ok=True)
-    project.commit()
-
-
-SCENES = {
-    "agents": lambda project: None,
-    "annotations": with_a_scored_run,
-    "audit": with_the_ledge,
-    "code": with_a_scored_run,
-    "contamination": lambda project: None,
-    "export": with_a_promotion,
-    "importing": with_logs,
-    "review": with_a_remote,
-    "sim-to-real": with_gates,
-    "statistics": with_groups,
-    "storage": with_a_remote,
-    "studies": with_the_ledge,
-    "sweeps": lambda project: save_files("docs/sweeps.md", project),
-    "teams": with_a_remote,
-    "training": with_scripts,
-    "web": with_a_scored_run,
-}
+def work_through(reader, name, scenes):
+    if name in EXTRAS and not find_spec(EXTRAS[name]):
+        pytest.skip(f"needs {EXTRAS[name]}")
+    if name in PROGRAMS and not shutil.which(PROGRAMS[name]):
+        pytest.skip(f"needs {PROGRAMS[name]}")
+    if name in scenes:
+        scenes[name](reader)
+    reader.follow_the_rest()
+    assert reader.unread == [], "have a scene in tests/examples/ use these"
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", SCENES)
-def test_a_pages_shell_examples_run(project, name):
-    terminal = Terminal((SCENES[name](project) or project).root)
-    typed = [line for block in blocks(f"docs/{name}.md", "sh") for line, _ in commands(block)]
-    runnable = [line for line in typed if not NOT_RUN.match(line)]
-    assert runnable
-    for line in runnable:
-        status, printed = terminal.enter(line)
-        assert status == 0, f"{line}\n{printed}"
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page != REFERENCE], ids=lambda p: p.stem
+)
+def test_every_example_of_a_guide_runs(project, page):
+    work_through(Reader(project, page), page.stem, GUIDES)
 
 
 @pytest.mark.heavy
-def test_the_tutorial_prints_what_it_shows(tmp_path):
-    terminal = Terminal(tmp_path)
-    for number, block in enumerate(blocks("docs/tutorial.md", "console")):
-        for line, shown in commands(block):
-            status, printed = terminal.enter(line)
-            assert is_like(printed, shown), f"{line}\n{printed}"
-            assert status == (4 if shown.startswith("error") else 0), line
-        if number == 0:
-            save_files("docs/tutorial.md", Project(terminal.folder))
-    assert terminal.folder.name == "colleague"
+@pytest.mark.parametrize("section", dict.fromkeys(block.section for block in fenced(REFERENCE)))
+def test_every_example_of_the_command_reference_runs(project, section):
+    work_through(Reader(project, REFERENCE, section), section, SECTIONS)
 
 
-@pytest.fixture
-def reader(tmp_path):
-    """A repository with the files that the first examples speak of."""
-    project = Project(tmp_path)
-    project.git("init", "-q")
-    environment, benchmark = blocks("docs/concepts.md", "json")
-    project.write("envs/grid.json", environment)
-    project.write("benchmarks/holdout.json", benchmark)
-    project.write("rewards.py", REWARDS)
-    project.write("ppo.yaml", "lr: 3e-4\n")
-    project.write("metrics.ndjson", '{"step": 0, "return": 1}\n')
-    project.write("model.pt", "weights")
-    return project
-
-
-@pytest.mark.heavy
-def test_the_main_job_prints_what_the_readme_shows(reader):
-    for line, _ in commands(blocks("docs/concepts.md", "sh")[0]):
-        status, printed = Terminal(reader.root).enter(line)
-        assert status == 0, printed
-    ((_, shown),) = commands(blocks("README.md", "text")[0])
-    assert is_like(printed, f"{shown}...\n")
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_examples_run(reader, page):
-    reader.tracker.init()
-    save_files(page, reader)
-    subprocess.run([sys.executable, "-c", blocks(page, "python")[0]], cwd=reader.root, check=True)
-    assert reader.tracker.run("ppo").status == "finished"
-
-
-@pytest.mark.heavy
-def test_the_approvers_example_runs(tmp_path):
-    programme = Programme.start(tmp_path / "programme")
-    programme.grant()
-    new_key(tmp_path, "approver")
-    new_key(programme.root, "deputy")
-    for line, _ in commands(blocks("docs/approvers.md")[0].replace("~/.ssh", "..")):
-        status, printed = Terminal(programme.root).enter(line)
-        assert status == 0, f"{line}\n{printed}"
-    assert "deputy" in printed
-
-
-@pytest.mark.heavy
-def test_the_examples_of_a_job_and_of_a_report_run(project):
-    project.write("src/fit.py", "open('fitted', 'w').write(open('base.pt').read())")
-    project.write("w/3.pt", "weights")
-    job, report = (blocks(f"docs/{page}.md", "python")[0] for page in ("sweeps", "web"))
-    code = job + report.partition("server.run()")[0]
-    subprocess.run([sys.executable, "-c", code], cwd=project.root, check=True)
-    assert [each.read_text() for each in project.root.glob("jobs/**/fitted")] == ["weights"]
-    assert (project.root / "report.html").exists()
+def test_the_tests_that_run_the_other_examples_exist():
+    for test in (test for tests in ELSEWHERE.values() for test in tests):
+        path, name = test.split("::")
+        assert f"def {name}(" in (ROOT / "tests" / path).read_text("utf-8")
 
 
 def unknown_in(words):
