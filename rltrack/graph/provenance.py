@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 
@@ -65,14 +64,14 @@ class Provenance:
         for _, source, target in facts.edges_reachable(roots, carrying(flow), direction):
             self._outputs[source].append(target)
             self._inputs[target].append(source)
-        self._nodes = {*roots, *self._outputs, *self._inputs}
+        self._search = _Search({*roots, *self._outputs, *self._inputs}) if roots else None
         self.reached = self.paths(roots, direction)
         if not tolerant:
             facts.require_readable(self.reached)
 
     def paths(self, roots: Iterable[str], direction: Direction = "downstream") -> Paths:
         onward = self._outputs if direction == "downstream" else self._inputs
-        return _shortest_paths(self._nodes.intersection(roots), onward)
+        return self._search.paths(roots, onward) if self._search else Paths({})
 
     def inputs(self, node: str) -> list[str]:
         return sorted(set(self._inputs.get(node, ())))
@@ -83,19 +82,24 @@ def dependants(facts: Facts, roots: Collection[str]) -> Paths:
     onward = facts.sealed_dependants(roots)
     if onward is None:
         return Provenance(facts, roots, "downstream").reached
-    return _shortest_paths(roots, onward)
+    return _Search(set(roots).union(*onward.values())).paths(roots, onward)
 
 
-def _shortest_paths(roots: Collection[str], onward: Mapping[str, Iterable[str]]) -> Paths:
-    if not roots:
-        return Paths({})
-    import networkx
+class _Search:
+    """Breadth first. networkx asks for each record's neighbours, so it need not copy the edges."""
 
-    def neighbours(node: str) -> list[str]:
-        return sorted(onward.get(node, ()) if node != _START else roots)
+    def __init__(self, nodes: Iterable[str]) -> None:
+        import networkx
 
-    # The search asks `neighbours` for every step, so the graph need hold only where it starts.
-    start: networkx.DiGraph[str] = networkx.DiGraph()
-    start.add_node(_START)
-    steps = networkx.generic_bfs_edges(start, _START, neighbours, depth_limit=sys.maxsize)
-    return Paths({node: previous for previous, node in steps})
+        self._graph: networkx.Graph[str] = networkx.Graph()
+        self._graph.add_nodes_from([_START, *nodes])
+
+    def paths(self, roots: Iterable[str], onward: Mapping[str, Iterable[str]]) -> Paths:
+        import networkx
+
+        def neighbours(node: str) -> list[str]:
+            return sorted(first if node == _START else onward.get(node, ()))
+
+        first = [root for root in roots if root in self._graph]
+        steps = networkx.generic_bfs_edges(self._graph, _START, neighbours)
+        return Paths({node: previous for previous, node in steps})
