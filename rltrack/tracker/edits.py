@@ -6,14 +6,15 @@ import contextlib
 import os
 import stat
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
 from rltrack.store.git import Repository
 from rltrack.store.objects import Objects
 from rltrack.tracker import snapshot_policy as policy
-from rltrack.tracker.files import WorktreeFiles
+from rltrack.tracker.files import CommitFiles, WorktreeFiles
+from rltrack.tracker.loaded_code import Outdated
 
 GITLINK = "160000"
 _MOST_UNTRACKED_ENTRIES = 10_000
@@ -39,6 +40,9 @@ class Edits:
     omitted: set[str] = field(default_factory=set)
     size: int = 0
 
+    def copy(self) -> Edits:
+        return replace(self, files={**self.files}, masked={*self.masked}, omitted={*self.omitted})
+
     def take(self, objects: Objects, path: str, blob: str | None, mode: str | None = None) -> None:
         """Add the worktree's `path`, unless the commit's `blob` and `mode` say the same."""
         try:
@@ -50,6 +54,16 @@ class Edits:
             return
         except OSError:
             file = None
+        self._put(objects, path, file, blob, mode)
+
+    def _put(
+        self,
+        objects: Objects,
+        path: str,
+        file: File | None,
+        blob: str | None,
+        mode: str | None = None,
+    ) -> None:
         if file and self.repository.blob_id(file.data) == blob and mode in (None, file.mode):
             return
         if file is None or policy.is_secret_file(path, is_committed=bool(blob)):
@@ -62,6 +76,19 @@ class Edits:
         if data != file.data:
             self.masked.add(path)
         self.files[path], self.size = File(file.mode, data), self.size + len(data)
+
+    def as_loaded(self, objects: Objects, outdated: Outdated) -> Edits:
+        """With each module as this process runs it. Where that is not known, it is omitted."""
+        edits, committed = self.copy(), CommitFiles(self.repository, objects, self.commit)
+        for path, text in outdated.items():
+            blob, was_taken = committed.blob_id(path), edits.files.pop(path, None) is not None
+            edits.masked.discard(path)
+            if text is None or not (blob or was_taken):  # What git ignores stays out.
+                edits.omitted.add(path)
+            else:
+                is_program = os.access(os.path.join(self.repository.root, path), os.X_OK)
+                edits._put(objects, path, File("100755" if is_program else "100644", text), blob)
+        return edits
 
     def leave_out_filtered(self) -> None:
         """Git would not store these as they are: a filter encrypts them, or hands them to LFS."""

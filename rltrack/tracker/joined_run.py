@@ -18,6 +18,7 @@ from rltrack.tracker.checkpoints import Saved, Weights
 from rltrack.tracker.digests import weights_digest
 from rltrack.tracker.documents import read_document
 from rltrack.tracker.files import unreadable
+from rltrack.tracker.loaded_code import outdated_modules
 from rltrack.tracker.receipts import this_machine
 from rltrack.tracker.references import Reference, reported_digest
 from rltrack.tracker.run_handle import Run, Write
@@ -53,6 +54,7 @@ def run_elsewhere(
     if from_step is not None:
         ticket.next_steps[None] = as_step(from_step)
         notify("under `run exec`, from_step rewinds nothing: use `run resume RUN --from-step N`")
+    outdated_modules(ticket.root)  # To meet them now, for the sake of a later run.
     run = JoinedRun(ticket)
     run._post(addendum)
     _joined.add(joiner)

@@ -17,13 +17,14 @@ from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.tracker.checkpoints import Saved, save, save_checkpoint, weigh
 from rltrack.tracker.joined_run import run_elsewhere
+from rltrack.tracker.loaded_code import outdated_modules
 from rltrack.tracker.pieces import sealed_pieces
 from rltrack.tracker.receipts import this_machine
 from rltrack.tracker.references import Reference
 from rltrack.tracker.requests import apply_requests
 from rltrack.tracker.run_handle import Run as Run
 from rltrack.tracker.run_handle import Write
-from rltrack.tracker.run_inputs import RunOptions, RunPlan, measured, plan_run
+from rltrack.tracker.run_inputs import RunOptions, RunPlan, in_this_process, measured, plan_run
 from rltrack.tracker.run_settings import settings_of
 from rltrack.tracker.run_state import run_state
 from rltrack.tracker.runs import Finished, add_resume, add_run, end_run, require_active
@@ -52,7 +53,7 @@ def start_run(
     """
     if joined := run_elsewhere(name, resume, from_step, options, workspace.repository.root):
         return joined
-    plan = measured(plan_run(workspace, options), this_machine())
+    plan = measured(in_this_process(workspace, plan_run(workspace, options)), this_machine())
     run = open_run(workspace, name, resume, from_step, plan)
     if "reset_seeds" in plan.fields and options.get("reset_seeds") is None:
         run._after_training = partial(_later_seeds, options["env"], plan.fields["reset_seeds"])
@@ -222,6 +223,7 @@ class OwnedRun(Run):
             view.transaction.add_segment(data)
 
     def _hand_in(self, full: list[SpoolWriter]) -> None:
+        outdated_modules(self.ticket.root)  # To meet what training has imported, before an edit.
         if full:
             paths = [spool.path for spool in full]
             self._workspace.write(partial(self._seal, paths, encode_ahead(paths, self.id)))

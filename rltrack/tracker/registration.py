@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from rltrack.records.documents import FORMATS, parse_document
 from rltrack.records.edges import about
 from rltrack.records.notices import notify
-from rltrack.records.record import short
+from rltrack.records.record import Record, short
 from rltrack.records.refusals import Refusal
+from rltrack.tracker.digests import pin_digest
 from rltrack.tracker.documents import Document, load_document
 from rltrack.tracker.files import WorktreeFiles
 from rltrack.tracker.labels import label_of, version_of
+from rltrack.tracker.loaded_code import Outdated
 from rltrack.tracker.local import remember, worktree_token
 from rltrack.tracker.pins import NOUNS, Pinned, meaning, pin, spec_paths, task_files
 from rltrack.tracker.references import ambiguous, candidates
@@ -24,6 +27,8 @@ from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.task_index import prepare_task_index, record_task_index
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
+
+_RESTART = "Restart the script or the kernel, or call `importlib.reload` on the module."
 
 
 @dataclass
@@ -111,13 +116,18 @@ def _meanings(files: WorktreeFiles, digests: Mapping[str, str]) -> dict[str, str
             partial(meaning, files, name),
         )
         for name, digest in digests.items()
+        if files.digest(name) == digest
     }
     return {name: digest for name, digest in found.items() if digest}
 
 
-def use_version(view: View, kind: str, given: Pinned | str) -> str:
-    """The version that the checkout has now, so that new work is never filed under an old one."""
+def use_version(
+    view: View, kind: str, given: Pinned | str, outdated: Outdated | None = None
+) -> str:
+    """The version that new work really runs: the checkout's, but for any `outdated` modules."""
     version = register(view, given).id if isinstance(given, Pinned) else _current(view, kind, given)
+    if outdated:
+        version = _as_loaded(view, view.facts.get(version), outdated)
     if is_retracted(view.facts, version):
         raise Refusal(
             "record_retracted",
@@ -125,6 +135,46 @@ def use_version(view: View, kind: str, given: Pinned | str) -> str:
             f"Correct its files, or run `rltrack reinstate {short(version)}`.",
         )
     return version
+
+
+def _as_loaded(view: View, version: Record, outdated: Outdated) -> str:
+    from rltrack.records.models.versions import Benchmark, Environment
+
+    loaded = loaded_otherwise(view, version, outdated)
+    if not loaded:
+        return version.id
+    if None in loaded.values():
+        raise loaded_before_edit(version, loaded)
+    model = Environment if version.kind == "env" else Benchmark
+    body = model.checked(version.body | {"files": version.body["files"] | loaded})
+    path = next(iter(spec_paths(view.checkout.declarations(version.id))), None)
+    older = register(view, Pinned(body, path)).id
+    notify(
+        f"this process still runs {', '.join(loaded)} as it was before the edit, so this is"
+        f" recorded on the earlier {label_of(view.facts, older)} ({short(older)}). {_RESTART}"
+    )
+    return older
+
+
+def loaded_otherwise(view: View, version: Record, outdated: Outdated) -> dict[str, str | None]:
+    """The pinned files that this process runs in another form, and that form's digest if known."""
+    found = {}
+    for name, pinned in version.body["files"].items() if outdated else ():
+        if (path := view.checkout.files.relative(name)) in outdated:
+            text = outdated[path]
+            if (digest := None if text is None else pin_digest(io.BytesIO(text))) != pinned:
+                found[name] = digest
+    return found
+
+
+def loaded_before_edit(version: Record, paths: Collection[str]) -> Refusal:
+    return Refusal(
+        f"{NOUNS[version.kind]}_was_mutated",
+        f"{', '.join(paths)} changed after this process imported it, so the process does not run"
+        f" {version.body['name']} as it is now",
+        _RESTART,
+        {"id": version.id, "files": sorted(paths)},
+    )
 
 
 def _current(view: View, kind: str, reference: str) -> str:

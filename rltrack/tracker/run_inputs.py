@@ -13,6 +13,7 @@ from rltrack.records.refusals import BadInput
 from rltrack.records.scrub import scrub
 from rltrack.tracker.checkpoints import Weights, weigh
 from rltrack.tracker.documents import Document, load_document
+from rltrack.tracker.loaded_code import Outdated, outdated_modules
 from rltrack.tracker.pins import Pinned
 from rltrack.tracker.receipts import Machine
 from rltrack.tracker.references import Reference
@@ -42,6 +43,7 @@ class RunPlan(NamedTuple):
     fields: dict[str, Any]  # Of the run's record.
     code: Code
     machine: Machine | None = None  # Known only where rltrack runs it, or is inside it.
+    outdated: Outdated | None = None  # Known only from inside it.
 
 
 def given_options(options: RunOptions) -> dict[str, Any]:
@@ -74,6 +76,14 @@ def plan_run(workspace: Workspace, options: RunOptions, *, own_code: bool = True
 def measured(plan: RunPlan, machine: Machine, command: dict[str, Any] | None = None) -> RunPlan:
     fields = plan.fields | {"evidence": "measured", "command": command}
     return plan._replace(fields=fields, machine=machine)
+
+
+def in_this_process(workspace: Workspace, plan: RunPlan) -> RunPlan:
+    """A loop over seeds, or a notebook, goes on running a module after its file is edited."""
+    if (outdated := outdated_modules(workspace.repository.root)) and plan.code.edits:
+        edits = plan.code.edits.as_loaded(workspace.store.objects, outdated)
+        return plan._replace(outdated=outdated, code=Code(edits))
+    return plan
 
 
 def stored_form(document: dict[str, Any]) -> Any:

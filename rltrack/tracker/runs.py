@@ -17,7 +17,7 @@ from rltrack.tracker.labels import name_of
 from rltrack.tracker.pins import task_digests
 from rltrack.tracker.receipts import differences, receipt_of
 from rltrack.tracker.references import Reference, candidates, resolve
-from rltrack.tracker.registration import mutated, use_version
+from rltrack.tracker.registration import loaded_before_edit, loaded_otherwise, mutated, use_version
 from rltrack.tracker.results import Listing, Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.run_inputs import RunOptions as RunOptions
@@ -82,7 +82,7 @@ def add_run(view: View, name: str, plan: RunPlan, *, may_rename: bool = False) -
             )
         body = body.model_copy(update={"name": _free_name(view, body.name[:240])})
         notify(f"the name {name!r} is taken, so this run is {body.name!r}")
-    env = use_version(view, "env", plan.env)
+    env = use_version(view, "env", plan.env, plan.outdated)
     if body.receipt and env not in candidates(view, body.receipt.environment_version, ["env"]):
         raise Refusal(
             "receipt_environment_mismatch",
@@ -164,6 +164,8 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
     for used in environments_of(view.facts, record.id):
         if view.checkout.state(used) not in ("current", "unverifiable"):
             raise mutated(view, used)  # One curve must not mix two rewards.
+        if loaded := loaded_otherwise(view, view.facts.get(used), plan.outdated or {}):
+            raise loaded_before_edit(view.facts.get(used), loaded)
     settings = settings_of(view.facts, record.id)
     given = {key: plan.fields[key] for key in _FIXED_FOR_A_RUN if key in plan.fields}
     differing = [key for key, value in given.items() if value != settings[key]]

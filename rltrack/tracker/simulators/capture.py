@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rltrack.records.record import spell_non_finite
 from rltrack.records.refusals import BadInput
 from rltrack.records.scrub import scrub_spec
-from rltrack.tracker.simulators.origins import is_installed
+from rltrack.tracker.loaded_code import is_installed
 from rltrack.tracker.simulators.state import state_attributes
 from rltrack.tracker.simulators.values import Describer, class_name, digest, is_a
 

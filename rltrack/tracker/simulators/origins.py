@@ -13,13 +13,14 @@ from importlib import metadata
 from importlib.machinery import PathFinder
 from types import FunctionType
 
+from rltrack.tracker.loaded_code import is_installed
+
 # They simulate nothing, and upgrading one should not make every run stale. Receipts hold them.
 _GENERAL_MODULES = {"cloudpickle", "matplotlib", "numpy", "omegaconf", "pydantic", "pygame"} | {
     "rltrack",
     "torch",
     "typing_extensions",
 }
-_STANDARD_LIBRARY = os.path.join(os.path.dirname(ast.__file__), "")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -106,11 +107,6 @@ class Origins:
             parsed = _parse(path)
             for name in [member] if member else [*parsed.bindings, *parsed.imports]:
                 self._follow_name(path, module, name)
-
-
-def is_installed(path: str) -> bool:
-    is_standard = path.startswith((_STANDARD_LIBRARY, "<frozen "))
-    return is_standard or "/site-packages/" in path or "/dist-packages/" in path
 
 
 def definitions(function: FunctionType) -> list[ast.AST]:

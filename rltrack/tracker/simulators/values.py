@@ -13,7 +13,8 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from rltrack.records.documents import config_fields
-from rltrack.tracker.simulators.origins import Origins, definitions, is_installed
+from rltrack.tracker.loaded_code import is_installed
+from rltrack.tracker.simulators.origins import Origins, definitions
 from rltrack.tracker.simulators.state import episode_functions, nested_code, state_attributes
 
 _LONGEST_LISTED = 64
