@@ -75,6 +75,7 @@ class Planner:
         self.commands: dict[str, Record] = {}  # For each step, the record that holds its command.
         self.inputs: set[str] = set()  # What the sweeps of these runs send to their arms.
         self.versions: dict[str, Pinned | str | None] = {}  # What each has become here.
+        self._trials = {trial.body["run"] for trial in view.facts.of_kind("trial")}
         self._graph = Provenance(view.facts, found["stale"], "downstream")
         stale = {
             result
@@ -142,6 +143,8 @@ class Planner:
     def _why_manual(self, result: Record) -> str | None:
         if result.kind not in ("run", "eval", "sweep"):
             return _BY_HAND.get(result.kind, "it has no recorded command")
+        if result.id in self._trials:
+            return "it is a study's job, which runs only its candidate's code, under its budget"
         holder = result
         if result.kind == "run":
             state = run_state(self._facts, result.id)
