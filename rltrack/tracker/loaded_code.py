@@ -7,17 +7,18 @@ import marshal
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from rltrack.tracker.packages import MODULE, is_installed
 from rltrack.tracker.stamps import Stamp, is_settled, stamp_of
 
 # By path in the checkout, the text that was loaded. None if it changed before rltrack could look.
 Outdated = dict[str, bytes | None]
-_STANDARD_LIBRARY = os.path.join(os.path.dirname(contextlib.__file__), "")
 
 
 @dataclass
@@ -34,21 +35,21 @@ _loads: dict[str, _Load] = {}
 _examined: set[str] = set()
 
 
-def is_installed(path: str) -> bool:
-    is_standard = path.startswith((_STANDARD_LIBRARY, "<frozen "))
-    return is_standard or "/site-packages/" in path or "/dist-packages/" in path
-
-
 def outdated_modules(root: str) -> Outdated:
     """It remembers each module's text when it first meets it, so call it early and often."""
-    if "IPython.extensions.autoreload" in sys.modules:  # It patches modules without a reload.
-        return {}
     inside, found = os.path.join(root, ""), Outdated()
     for name in [*_loads, *_new_modules()]:
         load = _load_of(name)
         if load and load.path.startswith(inside) and not _is_as_loaded(name, load):
             found[load.path.removeprefix(inside)] = load.text
     return found
+
+
+def outdated_packages(pins: Iterable[str]) -> Outdated:
+    """The same, for the modules from outside the checkout that are among a version's packages."""
+    names = [pin.removeprefix(MODULE) for pin in pins if pin.startswith(MODULE)]
+    loads = ((name, load) for name in names if (load := _load_of(name)))
+    return {MODULE + name: load.text for name, load in loads if not _is_as_loaded(name, load)}
 
 
 def _new_modules() -> set[str]:
@@ -77,6 +78,8 @@ def _load_of(name: str) -> _Load | None:
 
 
 def _is_as_loaded(name: str, load: _Load) -> bool:
+    if "IPython.extensions.autoreload" in sys.modules:  # It patches modules without a reload.
+        return True
     stamp = stamp_of(load.path)
     if stamp is not None and stamp == load.matched:
         return True

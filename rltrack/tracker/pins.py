@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rltrack.records.documents import FORMATS, parse_document
@@ -11,6 +11,7 @@ from rltrack.records.record import Record, canonical
 from rltrack.records.refusals import BadInput
 from rltrack.tracker.files import Files, WorktreeFiles
 from rltrack.tracker.local import remember
+from rltrack.tracker.packages import MODULE, package_pin
 
 if TYPE_CHECKING:
     from rltrack.records.models.versions import Version
@@ -30,7 +31,7 @@ class Pinned(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """One pin that does not match: a path, or `package NAME`."""
+    """One pin that does not match: a path, `package NAME` or `module:NAME`."""
 
     what: str
     is_missing_outside_git: bool = False
@@ -57,7 +58,12 @@ def patterns(spec: dict[str, Any]) -> list[str]:
 
 
 def pin(
-    files: WorktreeFiles, kind: str, fields: dict[str, Any], source: str, path: str | None
+    files: WorktreeFiles,
+    kind: str,
+    fields: dict[str, Any],
+    source: str,
+    path: str | None,
+    find_pin: Callable[[str], str | None] = package_pin,
 ) -> Pinned:
     from rltrack.records.models.versions import Benchmark, Environment
 
@@ -80,7 +86,7 @@ def pin(
                     "Copy the file into the checkout; git may ignore it.",
                 )
             digests[name] = digest
-    packages = {name: _installed_version(name) for name in spec["packages"]}
+    packages = {name: find_pin(name) for name in spec["packages"]}
     if absent := [name for name, version in packages.items() if version is None]:
         raise BadInput(
             "package_not_found",
@@ -107,8 +113,8 @@ def drift(version: Record, declarations: list[Record], files: Files) -> Iterator
     matched = {path for pattern in patterns(version.body["spec"]) for path in files.expand(pattern)}
     yield from map(Drift, sorted(matched - pinned.keys() - set(paths)))
     for name, wanted in version.body["packages"].items() if files.is_worktree else ():
-        if (installed := _installed_version(name)) != wanted:
-            yield Drift(f"package {name}", installed is None)
+        if (installed := package_pin(name)) != wanted:
+            yield Drift(name if name.startswith(MODULE) else f"package {name}", installed is None)
 
 
 def task_digests(version: Mapping[str, Any]) -> dict[str, str]:
@@ -160,13 +166,4 @@ def meaning(files: Files, path: str) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             return _fingerprint(ast.unparse(ast.parse(data)))
     except (BadInput, SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
-def _installed_version(package: str) -> str | None:
-    from importlib import metadata
-
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
         return None

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,12 +13,13 @@ from rltrack.records.edges import about
 from rltrack.records.notices import notify
 from rltrack.records.record import Record, short
 from rltrack.records.refusals import Refusal
-from rltrack.tracker.digests import pin_digest
 from rltrack.tracker.documents import Document, load_document
 from rltrack.tracker.files import WorktreeFiles
 from rltrack.tracker.labels import label_of, version_of
 from rltrack.tracker.loaded_code import Outdated
+from rltrack.tracker.loaded_pins import RESTART, loaded_before_edit, loaded_otherwise
 from rltrack.tracker.local import remember, worktree_token
+from rltrack.tracker.packages import package_pin
 from rltrack.tracker.pins import NOUNS, Pinned, meaning, pin, spec_paths, task_files
 from rltrack.tracker.references import ambiguous, candidates
 from rltrack.tracker.results import Written
@@ -27,8 +27,6 @@ from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.task_index import prepare_task_index, record_task_index
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
-
-_RESTART = "Restart the script or the kernel, or call `importlib.reload` on the module."
 
 
 @dataclass
@@ -50,11 +48,16 @@ def register_benchmark(workspace: Workspace, spec: Document) -> Registered:
     return workspace.write(lambda view: register(view, pinned))
 
 
-def pin_document(workspace: Workspace, kind: str, spec: Document) -> Pinned:
+def pin_document(
+    workspace: Workspace,
+    kind: str,
+    spec: Document,
+    find_pin: Callable[[str], str | None] = package_pin,
+) -> Pinned:
     """Hashes and parses files, so call it before taking the lock."""
     files, fields = WorktreeFiles(workspace.repository), load_document(workspace, spec, "spec")
     if isinstance(spec, Mapping) or spec == "-":
-        pinned = pin(files, kind, fields, "the spec", None)
+        pinned = pin(files, kind, fields, "the spec", None, find_pin)
     else:
         pinned = pin(files, kind, fields, os.fspath(spec), files.relative(workspace.locate(spec)))
     prepare_task_index(workspace, pinned.body)
@@ -126,7 +129,7 @@ def use_version(
 ) -> str:
     """The version that new work really runs: the checkout's, but for any `outdated` modules."""
     version = register(view, given).id if isinstance(given, Pinned) else _current(view, kind, given)
-    if outdated:
+    if outdated is not None:
         version = _as_loaded(view, view.facts.get(version), outdated)
     if is_retracted(view.facts, version):
         raise Refusal(
@@ -138,43 +141,25 @@ def use_version(
 
 
 def _as_loaded(view: View, version: Record, outdated: Outdated) -> str:
+    if not (loaded := loaded_otherwise(view, version, outdated)):
+        return version.id
     from rltrack.records.models.versions import Benchmark, Environment
 
-    loaded = loaded_otherwise(view, version, outdated)
-    if not loaded:
-        return version.id
     if None in loaded.values():
         raise loaded_before_edit(version, loaded)
     model = Environment if version.kind == "env" else Benchmark
-    body = model.checked(version.body | {"files": version.body["files"] | loaded})
+    pins = {
+        part: {name: loaded.get(name, pinned) for name, pinned in version.body[part].items()}
+        for part in ("files", "packages")
+    }
+    body = model.checked(version.body | pins)
     path = next(iter(spec_paths(view.checkout.declarations(version.id))), None)
     older = register(view, Pinned(body, path)).id
     notify(
         f"this process still runs {', '.join(loaded)} as it was before the edit, so this is"
-        f" recorded on the earlier {label_of(view.facts, older)} ({short(older)}). {_RESTART}"
+        f" recorded on the earlier {label_of(view.facts, older)} ({short(older)}). {RESTART}"
     )
     return older
-
-
-def loaded_otherwise(view: View, version: Record, outdated: Outdated) -> dict[str, str | None]:
-    """The pinned files that this process runs in another form, and that form's digest if known."""
-    found = {}
-    for name, pinned in version.body["files"].items() if outdated else ():
-        if (path := view.checkout.files.relative(name)) in outdated:
-            text = outdated[path]
-            if (digest := None if text is None else pin_digest(io.BytesIO(text))) != pinned:
-                found[name] = digest
-    return found
-
-
-def loaded_before_edit(version: Record, paths: Collection[str]) -> Refusal:
-    return Refusal(
-        f"{NOUNS[version.kind]}_was_mutated",
-        f"{', '.join(paths)} changed after this process imported it, so the process does not run"
-        f" {version.body['name']} as it is now",
-        _RESTART,
-        {"id": version.id, "files": sorted(paths)},
-    )
 
 
 def _current(view: View, kind: str, reference: str) -> str:

@@ -15,7 +15,7 @@ from rltrack.tracker.checkpoints import Weights, save, use_checkpoint
 from rltrack.tracker.labels import label_of
 from rltrack.tracker.receipts import Machine, receipt_of, this_machine
 from rltrack.tracker.registration import pin_or_name, use_version
-from rltrack.tracker.run_inputs import spec_of
+from rltrack.tracker.run_inputs import pin_captured
 from rltrack.tracker.run_settings import (
     SETTINGS,
     environments_of,
@@ -98,8 +98,9 @@ def _inputs(view: View, said: dict[str, Any]) -> dict[str, str]:
         if "captured" in said:
             from rltrack.tracker.simulators.capture import Captured
 
-            said["env"] = spec_of(view.workspace, Captured(*said["captured"]))
-        if "env" in said:
+            pinned = pin_captured(view.workspace, Captured(*said["captured"]))
+            inputs["trained_on"] = use_version(view, "env", pinned)
+        elif "env" in said:
             wanted = pin_or_name(view.workspace, "env", said["env"])
             inputs["trained_on"] = use_version(view, "env", wanted)
     return inputs

@@ -17,7 +17,7 @@ from rltrack.tracker.loaded_code import Outdated, outdated_modules
 from rltrack.tracker.pins import Pinned
 from rltrack.tracker.receipts import Machine
 from rltrack.tracker.references import Reference
-from rltrack.tracker.registration import pin_or_name
+from rltrack.tracker.registration import pin_document, pin_or_name
 from rltrack.tracker.snapshots import UNKNOWN_CODE, Code, capture_code
 from rltrack.tracker.workspace import Workspace
 
@@ -60,9 +60,9 @@ def given_options(options: RunOptions) -> dict[str, Any]:
 def plan_run(workspace: Workspace, options: RunOptions, *, own_code: bool = True) -> RunPlan:
     """Without `own_code`, the run came from elsewhere and this checkout says nothing of it."""
     given = given_options(options)
-    if captured := capture_if_live(given, workspace.repository.root):
-        given["env"] = spec_of(workspace, captured)
-    env = pin_or_name(workspace, "env", given.pop("env")) if "env" in given else None
+    captured, env = capture_if_live(given, workspace.repository.root), given.pop("env", None)
+    if env is not None:
+        env = pin_captured(workspace, captured) if captured else pin_or_name(workspace, "env", env)
     weights: dict[str, Weights] = {
         role: weigh(workspace, given.pop(role)) for role in ("base", "policy") if role in given
     }
@@ -80,10 +80,10 @@ def measured(plan: RunPlan, machine: Machine, command: dict[str, Any] | None = N
 
 def in_this_process(workspace: Workspace, plan: RunPlan) -> RunPlan:
     """A loop over seeds, or a notebook, goes on running a module after its file is edited."""
-    if (outdated := outdated_modules(workspace.repository.root)) and plan.code.edits:
-        edits = plan.code.edits.as_loaded(workspace.store.objects, outdated)
-        return plan._replace(outdated=outdated, code=Code(edits))
-    return plan
+    outdated, code = outdated_modules(workspace.repository.root), plan.code
+    if outdated and code.edits:
+        code = Code(code.edits.as_loaded(workspace.store.objects, outdated))
+    return plan._replace(outdated=outdated, code=code)
 
 
 def stored_form(document: dict[str, Any]) -> Any:
@@ -117,10 +117,11 @@ def _reset_seeds(seen: list[int | None], seed: Any) -> list[int] | None:
     return list(dict.fromkeys([*(each for each in seen if each is not None), *expected]))
 
 
-def spec_of(workspace: Workspace, captured: Captured) -> dict[str, Any]:
+def pin_captured(workspace: Workspace, captured: Captured) -> Pinned:
     """A file that git does not track may be a log that the environment writes."""
-    if not captured.named_files:
-        return captured.spec
-    named = [f":(literal){path}" for path in captured.named_files]
-    tracked = os.fsdecode(workspace.repository.git("ls-files", "-z", "--", *named).stdout)
-    return captured.spec | {"sources": [*captured.spec["sources"], *tracked.split("\0")[:-1]]}
+    sources = list(captured.spec["sources"])
+    if named := [f":(literal){path}" for path in captured.named_files]:
+        tracked = os.fsdecode(workspace.repository.git("ls-files", "-z", "--", *named).stdout)
+        sources += tracked.split("\0")[:-1]
+    spec = captured.spec | {"sources": sources}
+    return pin_document(workspace, "env", spec, captured.package_pins.get)

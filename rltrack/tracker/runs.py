@@ -14,10 +14,11 @@ from rltrack.records.refusals import BadInput, Refusal
 from rltrack.tracker.arms import unstarted_arm
 from rltrack.tracker.checkpoints import use_checkpoint
 from rltrack.tracker.labels import name_of
+from rltrack.tracker.loaded_pins import loaded_before_edit, loaded_otherwise
 from rltrack.tracker.pins import task_digests
 from rltrack.tracker.receipts import differences, receipt_of
 from rltrack.tracker.references import Reference, candidates, resolve
-from rltrack.tracker.registration import loaded_before_edit, loaded_otherwise, mutated, use_version
+from rltrack.tracker.registration import mutated, use_version
 from rltrack.tracker.results import Listing, Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.run_inputs import RunOptions as RunOptions
@@ -164,7 +165,7 @@ def add_resume(view: View, run: Reference, from_step: int | None, plan: RunPlan)
     for used in environments_of(view.facts, record.id):
         if view.checkout.state(used) not in ("current", "unverifiable"):
             raise mutated(view, used)  # One curve must not mix two rewards.
-        if loaded := loaded_otherwise(view, view.facts.get(used), plan.outdated or {}):
+        if loaded := loaded_otherwise(view, view.facts.get(used), plan.outdated):
             raise loaded_before_edit(view.facts.get(used), loaded)
     settings = settings_of(view.facts, record.id)
     given = {key: plan.fields[key] for key in _FIXED_FOR_A_RUN if key in plan.fields}

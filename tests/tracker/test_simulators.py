@@ -145,9 +145,11 @@ def test_the_factory_that_an_id_is_registered_with_is_a_source(project, shaping,
     assert list(spec(project, gym.make("Own-v0"))["files"]) == ["shaping.py"]
 
 
-def test_another_simulator_version_is_another_environment(project, monkeypatch):
+def test_another_simulator_version_is_another_environment(project, tmp_path, monkeypatch):
     before = version(project, cartpole())
-    monkeypatch.setattr("importlib.metadata.version", lambda name: "99.0")
+    (newer := tmp_path / "site/gymnasium-99.0.dist-info").mkdir(parents=True)
+    (newer / "METADATA").write_text("Name: gymnasium\nVersion: 99.0\n")
+    monkeypatch.syspath_prepend(newer.parent)
     assert project.data("status")["changed"][0]["files"] == ["package gymnasium"]
     assert version(project, cartpole()) != before
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rltrack.records.record import spell_non_finite
 from rltrack.records.refusals import BadInput
 from rltrack.records.scrub import scrub_spec
-from rltrack.tracker.loaded_code import is_installed
+from rltrack.tracker.packages import is_installed, package_pin
 from rltrack.tracker.simulators.state import state_attributes
 from rltrack.tracker.simulators.values import Describer, class_name, digest, is_a
 
@@ -52,6 +52,7 @@ class Captured(NamedTuple):
     spec: dict[str, Any]
     named_files: list[str]  # Files that its settings name. Those that git tracks are sources.
     seeds: list[int | None]  # What each sub-environment was last seeded with, if it was.
+    package_pins: dict[str, str | None]  # As this process finds them, which another may not.
 
 
 class _Part(NamedTuple):
@@ -86,17 +87,18 @@ def capture(env: Any, root: str) -> Captured:
     fields = {"simulators": described, "vector_wrappers": _wrappers(outer, describer)}
     fields = scrub_spec(spell_non_finite(fields))
     tasks = sorted({each["id"] for each in described})
+    packages = sorted(describer.origins.packages.union(*(part.packages for part in parts)))
     spec = {
         "name": "+".join(tasks)[:256],
         "version": digest(json.dumps(fields, sort_keys=True))[:6],
         "task_suite": tasks,
         "reward_specification": "as its simulator and wrappers compute it",
         "sources": sorted(describer.origins.sources.union(*(part.sources for part in parts))),
-        "packages": sorted(describer.origins.packages.union(*(part.packages for part in parts))),
+        "packages": packages,
         **fields,
     }
     named = describer.named_files.union(*(part.named_files for part in parts))
-    return Captured(spec, sorted(named), seeds)
+    return Captured(spec, sorted(named), seeds, {name: package_pin(name) for name in packages})
 
 
 def seeds_in_this_process(env: Any) -> list[int]:

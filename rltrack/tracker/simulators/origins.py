@@ -1,4 +1,4 @@
-"""Where code comes from: the repository's files, with what they import, or installed packages."""
+"""Where code comes from: the user's files, with what they import, or installed packages."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import metadata
-from importlib.machinery import PathFinder
 from types import FunctionType
 
-from rltrack.tracker.loaded_code import is_installed
+from rltrack.tracker.packages import MODULE, is_installed, module_file
 
 # They simulate nothing, and upgrading one should not make every run stale. Receipts hold them.
 _GENERAL_MODULES = {"cloudpickle", "matplotlib", "numpy", "omegaconf", "pydantic", "pygame"} | {
@@ -44,33 +43,37 @@ class Origins:
     def is_own(self, kind: type) -> bool:
         """Whether the user wrote the class."""
         is_script = kind.__module__ in ("__main__", "__mp_main__")
-        return is_script or self.in_repository(_module_file(kind.__module__) or "") is not None
+        return is_script or self.in_repository(module_file(kind.__module__) or "") is not None
 
     def add_class(self, kind: type) -> None:
         for base in kind.__mro__:
-            path = _module_file(base.__module__)
-            if path and (inside := self.in_repository(path)):
-                self.sources.add(inside)
+            path = module_file(base.__module__)
+            if path and self._pin(path, base.__module__):
                 for node in _parse(path).bindings.get(base.__name__, []):
                     self._follow(path, base.__module__, node)
-            else:
+            elif not path:
                 self.add_package(base.__module__)
 
     def add_function(self, function: FunctionType) -> None:
         path = function.__code__.co_filename
-        if inside := self.in_repository(path):
-            self.sources.add(inside)
+        if self._pin(path, function.__module__):
             for node in definitions(function):
                 self._follow(path, function.__module__, node)
-        else:
-            self.add_package(function.__module__)
 
     def add_package(self, module: str | None) -> None:
         top = (module or "__main__").partition(".")[0]
-        if top in sys.stdlib_module_names or top in _GENERAL_MODULES or top.startswith("__"):
-            return
-        if not self.in_repository(_module_file(top) or ""):
+        if not _is_general(top) and not self.in_repository(module_file(top) or ""):
             self.packages.update(_distributions(top))
+
+    def _pin(self, path: str, module: str | None) -> bool:
+        """Say whether it is pinned by its text, so that what it uses must be too."""
+        if inside := self.in_repository(path):
+            self.sources.add(inside)
+            return True
+        self.add_package(module)
+        if is_editable := _is_editable(path, module or "__main__"):
+            self.packages.add(f"{MODULE}{module}")
+        return is_editable
 
     def _follow(self, path: str, module: str, node: ast.AST) -> None:
         """Only the names that a definition uses, so a script's learner is not pinned with it."""
@@ -91,42 +94,36 @@ class Origins:
                 source = ".".join(filter(None, [*package[:-level], source]))
             if member != "*":
                 self.add_import(source, member)
-            elif self.in_repository(_module_file(source) or ""):
+            elif _is_editable(module_file(source) or "", source):
                 self.add_import(source, name)
 
     def add_import(self, module: str, member: str | None) -> None:
-        path = _module_file(module)
-        inside = path and self.in_repository(path)
-        if path and not inside:
-            self.add_package(module)
+        path = module_file(module)
+        if path and not self._pin(path, module):
             return
-        if member and _module_file(f"{module}.{member}"):
+        if member and module_file(f"{module}.{member}"):
             self.add_import(f"{module}.{member}", None)
-        if path and inside:
-            self.sources.add(inside)
+        if path:
             parsed = _parse(path)
             for name in [member] if member else [*parsed.bindings, *parsed.imports]:
                 self._follow_name(path, module, name)
+
+
+def _is_general(top: str) -> bool:
+    return top in sys.stdlib_module_names or top in _GENERAL_MODULES or top.startswith("__")
+
+
+def _is_editable(path: str, module: str) -> bool:
+    """Importable from a folder of the user's, as after `pip install -e` or through PYTHONPATH."""
+    if not path or is_installed(path) or _is_general(module.partition(".")[0]):
+        return False
+    return path == module_file(module) and not is_installed(os.path.realpath(path))
 
 
 def definitions(function: FunctionType) -> list[ast.AST]:
     """Its syntax tree, if it has a file. Several lambdas may share a line."""
     code = function.__code__
     return _parse(code.co_filename).functions.get(code.co_firstlineno, [])
-
-
-def _module_file(name: str) -> str | None:
-    """Without importing it, since `step` may be the first to do so."""
-    if name in sys.modules:
-        path = getattr(sys.modules[name], "__file__", None)
-        return path if isinstance(path, str) else None
-    spec, folders = None, list(sys.path)
-    for part in name.split("."):
-        if (spec := PathFinder.find_spec(part, folders)) is None:
-            return None
-        within = (os.path.join(folder, part) for folder in folders)
-        folders = [folder for folder in within if os.path.isdir(folder)]
-    return spec.origin if spec else None
 
 
 @cache
