@@ -20,7 +20,7 @@ VERSION_KINDS = ("env", "benchmark")
 NOUNS = {"env": "environment", "benchmark": "benchmark"}
 _LARGEST_SOURCE_BYTES = 1 << 20
 # Each spec file's latest digest and fingerprint, which saves reading the cache's file.
-_last_parsed: dict[tuple[str, str], tuple[str, str | None]] = {}
+_last_parsed: dict[tuple[str, ...], tuple[str, str | None]] = {}
 
 
 class Pinned(NamedTuple):
@@ -139,10 +139,10 @@ def _spec_fingerprint(kind: str, files: Files, path: str) -> str | None:
 
     if (digest := files.digest(path)) is None:
         return None
-    known = _last_parsed.get((kind, path))
+    known = _last_parsed.get(key := (files.repository.home, kind, path))
     if known is None or known[0] != digest:
         known = digest, remember(files.repository, f"spec {kind} {path} {digest}", "", parse)
-        _last_parsed[kind, path] = known
+        _last_parsed[key] = known
     return known[1]
 
 
