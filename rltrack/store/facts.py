@@ -106,6 +106,11 @@ class Facts:
         """Oldest first."""
         return self._records(f"WHERE kind IN {_EACH} ORDER BY time, key", json.dumps(kinds))
 
+    def newest(self, kind: str) -> Iterator[Record]:
+        """For a listing, which stops reading at the end of its page."""
+        query = "SELECT id, data FROM records WHERE kind = ? ORDER BY time DESC, key DESC"
+        return starmap(_verified, self._db.execute(query, (kind,)))
+
     def saying(self, kind: str, field: str, value: str) -> list[Record]:
         """The records of a kind whose body has that text there. Oldest first."""
         # However a writer spaced its JSON, the text is there as it is, or else with an escape.
