@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 from rltrack.records.secret_keys import Secrecy, secrecy
+from rltrack.records.secret_places import secret_places
 
 REDACTED = "[redacted]"
 Hide = Callable[[str, Secrecy], str]  # What stands for a value that its key gave away.
@@ -29,6 +30,7 @@ _SHAPES = re.compile(
     rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKENS)})"
     r"|(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"
     r"|-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----"
+    r"(?![\"'](?![\s\"'+,]*+[A-Za-z0-9+/]{16}))"  # Code that looks for a key holds only this.
     r"(?:(?s:.)*?-----END [A-Z ]{1,48}-----|(?s:.)*+)",
     re.ASCII,
 )
@@ -59,6 +61,14 @@ _HARMLESS = re.compile(
 _WORD = re.compile(r"[a-z]{1,11}\.?")
 _NUMBER = re.compile(r"-?\d{1,9}(\.\d+)?")
 _SHORTEST_TOKEN_IN_A_FILE = 12
+# What a shell, a template or YAML fills in, and the signs that open a value on later lines.
+_NO_VALUE_YET = re.compile(
+    r"(?:\$\(|`|\$?\{\{|\$\{\w++:\?|\$\{oc\.env:\w++(?:,null)?\}?$|\[++redacted\]).*"
+    r"|\$(?:[a-z_]++|\d|\{\w++:?-\}?)|%s|\?++[a-z]*+|-"
+    r"|\*[a-z_]++|!!\w++|[|>][-+\d]{0,2}|[\[\](){}\\~]++"
+)
+_PIECE = re.compile(r"[^\s\"'][^\r\n\"']*+")
+_FILLED_LINE = re.compile(r"\S[^\r\n]*+")
 # `getenv("KEY", "X")`, `add_argument("--key", default="X")`, `key: str | None = "X"`, `ENV KEY X`.
 # Lists of names have the first form too, so X must look like a token.
 _TOKEN_AFTER_A_KEY = re.compile(
@@ -122,14 +132,35 @@ def _is_inside_a_word_of_text(text: str, key: re.Match[str]) -> bool:
 
 
 def without_secrets_in_file(text: str, *, is_program: bool) -> str:
-    """More sparing than elsewhere, since the file should still run: `token = next(words)` stays."""
+    """More sparing than elsewhere, since the file should still run: `token = next(words)` stays.
 
-    def hide(value: str, level: Secrecy) -> str:
-        is_wordlike = len(value) < _SHORTEST_TOKEN_IN_A_FILE or " " in value
-        return value if level == Secrecy.POSSIBLE and is_wordlike else REDACTED
-
-    text = without_assignments(without_shapes(text), hide, quoted_only=is_program)
+    Every line stays in its place.
+    """
+    text = _without_places(without_shapes(_SHAPES.sub(_by_pieces, text)), is_program)
+    text = without_assignments(text, _hide_in_file, quoted_only=is_program)
     return _TOKEN_AFTER_A_KEY.sub(_without_token, text)
+
+
+def _by_pieces(shape: re.Match[str]) -> str:
+    """A private key loses its text, and keeps the quotes and line ends around it."""
+    return _PIECE.sub(lambda piece: REDACTED if piece[0].strip("+, ") else piece[0], shape[0])
+
+
+def _without_places(text: str, is_program: bool) -> str:
+    parts, done = list[str](), 0
+    for start, end, level in secret_places(text, is_program=is_program):
+        for line in _FILLED_LINE.finditer(text, max(start, done), end):
+            value = line[0].rstrip()
+            if not is_harmless(value, level) and _hide_in_file(value, level) != value:
+                parts += text[done : line.start()], REDACTED
+                done = line.start() + len(value)
+    return "".join(parts) + text[done:]
+
+
+def _hide_in_file(value: str, level: Secrecy) -> str:
+    is_wordlike = len(value) < _SHORTEST_TOKEN_IN_A_FILE or " " in value
+    is_kept = (level == Secrecy.POSSIBLE and is_wordlike) or _NO_VALUE_YET.fullmatch(value)
+    return value if is_kept else REDACTED
 
 
 def _without_token(found: re.Match[str]) -> str:

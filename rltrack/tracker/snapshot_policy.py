@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import re
-from itertools import groupby
+from itertools import compress, count
 
 from rltrack.records.secret_keys import Secrecy, secrecy
 from rltrack.records.secret_text import without_secrets_in_file
@@ -11,6 +12,7 @@ from rltrack.records.secret_text import without_secrets_in_file
 LARGEST_FILE_BYTES = 4 << 20
 LARGEST_SNAPSHOT_BYTES = 64 << 20  # Of uncommitted content.
 
+_LINES_OF_CONTEXT = 64  # What gives a value away may stand above it, on a committed line.
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _PROGRAMS = (
     *(".py", ".pyi", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".rs"),
@@ -19,7 +21,8 @@ _PROGRAMS = (
 _NOT_OURS = ("__pycache__", "node_modules", "site-packages", "wandb", "mlruns")
 _SECRET_FILES = re.compile(
     r"(^|/)(\.(ssh|aws|gnupg|kube|docker)/.*|\.env(?!\.(example|sample|template)$)([._-][^/]*)?"
-    r"|\.(envrc|netrc|npmrc|pypirc|pgpass)|id_(rsa|dsa|ecdsa|ed25519)[^/]*)$"
+    r"|\.(envrc|npmrc|pypirc|pgpass|htpasswd|s3cfg|boto)|[._]?netrc|kubeconfig|rclone\.conf"
+    r"|id_(rsa|dsa|ecdsa|ed25519)[^/]*)$"
     r"|\.(env|pem|key|p12|pfx|jks|keystore|ppk)$"
 )
 
@@ -49,11 +52,32 @@ def is_secret_file(path: str, *, is_committed: bool) -> bool:
 
 def masked(path: str, data: bytes, committed: bytes) -> bytes:
     """Without the secrets on lines that are not committed already."""
-    known, parts = set(committed.splitlines()), []
-    lines = data.splitlines(keepends=True)
-    for is_known, stretch in groupby(lines, lambda line: line.rstrip(b"\r\n") in known):
-        text = b"".join(stretch).decode("latin-1")
-        if not is_known:
-            text = without_secrets_in_file(text, is_program=path.endswith(_PROGRAMS))
-        parts.append(text.encode("latin-1"))
-    return b"".join(parts)
+    encoding = _encoding(data)
+    lines = data.decode(encoding, "replace").split("\n")
+    old_lines = committed.decode(_encoding(committed), "replace").split("\n")
+    known = {"", *(line.rstrip("\r") for line in old_lines)}
+    is_new = [line.rstrip("\r") not in known for line in lines]
+    kept = list(lines)
+    for start, end in _stretches(is_new):
+        text = "\n".join(lines[start:end])
+        cleaned = without_secrets_in_file(text, is_program=path.endswith(_PROGRAMS))
+        for number, line in zip(range(start, end), cleaned.split("\n"), strict=True):
+            if is_new[number]:
+                kept[number] = line
+    return data if kept == lines else "\n".join(kept).encode(encoding)
+
+
+def _encoding(data: bytes) -> str:
+    """PowerShell writes UTF-16. Any other bytes pass through Latin-1 unchanged."""
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "latin-1"
+
+
+def _stretches(is_new: list[bool]) -> list[tuple[int, int]]:
+    """The new lines with their context, and no line twice."""
+    found: list[tuple[int, int]] = []
+    for number in compress(count(), is_new):
+        start = max(number - _LINES_OF_CONTEXT, 0)
+        if found and start <= found[-1][1]:
+            start = found.pop()[0]
+        found.append((start, min(number + 3, len(is_new))))  # A closing quote may follow.
+    return found
