@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack
 
 from rltrack.execution.child import Relay, relaying_signals, run_child
@@ -23,7 +24,7 @@ from rltrack.tracker.documents import Document
 from rltrack.tracker.episode_trees import Change, patched_tree, read_patch, same_change
 from rltrack.tracker.episode_views import environment_of
 from rltrack.tracker.episodes import EpisodeOptions, Judged, add_episode, plan_episode, with_verdict
-from rltrack.tracker.gate_environments import Gates, gates_of
+from rltrack.tracker.gate_environments import Gates, gates_of, require_pinned
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields, Written, as_json
 from rltrack.tracker.view import View
@@ -75,7 +76,7 @@ def run_episode(
     if dry_run:
         if pins:
             with scratch_checkout(workspace, plan.change) as folder:
-                _require_pinned(gates, pins, folder)
+                require_pinned(gates, pins, partial(pinned_digest, folder))
         return Judged("", False, None, [], gates.label, *plan.change, plan.pull_request, "measured")
     results = _run_gates(workspace, gates, plan.change, limit, pins)
     return workspace.write(lambda view: add_episode(view, plan, results, "measured", limit))
@@ -140,25 +141,11 @@ def _limit(timeout: float | None) -> float | None:
     return timeout and float(timeout)
 
 
-def _require_pinned(gates: Gates, pins: Mapping[str, str], folder: str) -> None:
-    """Otherwise a candidate could pass by rewriting the script that checks it."""
-    if changed := sorted(path for path in pins if pinned_digest(folder, path) != pins[path]):
-        others = f" and {len(changed) - 1:,} more" if len(changed) > 1 else ""
-        raise Refusal(
-            "candidate_changes_gates",
-            f"the candidate does not hold the {changed[0]}{others} that {gates.label} pins,"
-            " so it would be judged by other gates",
-            "If ours are newer, commit them and merge them into it. If its own should count,"
-            " check it out and run this again: they become a new version.",
-            {"files": changed},
-        )
-
-
 def _run_gates(
     workspace: Workspace, gates: Gates, change: Change, limit: float | None, pins: Mapping[str, str]
 ) -> list[Fields]:
     with relaying_signals() as relay, scratch_checkout(workspace, change) as folder:
-        _require_pinned(gates, pins, folder)
+        require_pinned(gates, pins, partial(pinned_digest, folder))
         variables = with_own_sources(scratch_variables(workspace.repository, folder), folder)
         results = list(_results(gates.spec.gates, folder, variables, relay, limit))
     if relay.interrupted_by:  # A gate that we stopped says nothing of the candidate.

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
 import sys
 import tempfile
+from collections.abc import Collection
 from typing import NamedTuple
 
 from rltrack.records.documents import MAX_DOCUMENT_BYTES
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.credentials import credential_detected, line_of_credential
 from rltrack.store.git import NO_HOOKS, Repository
+from rltrack.tracker.digests import pin_digest
 from rltrack.tracker.files import read_document_bytes
 from rltrack.tracker.references import Reference
 from rltrack.tracker.workspace import Workspace
@@ -138,6 +141,16 @@ def patched_tree(repository: Repository, base: str | None, patch: bytes) -> str:
                 " changed its line ends or encoding, write it with `git diff --binary --output=F`.",
             )
         return repository.git(*plain, "write-tree", env=env).stdout.decode().strip()
+
+
+def digests_in(workspace: Workspace, tree: str, paths: Collection[str]) -> dict[str, str]:
+    """As a spec would pin them, for those of the files that the tree holds."""
+    found = {}
+    for entry in os.fsdecode(workspace.repository.git("ls-tree", "-rz", tree).stdout).split("\0"):
+        about, _, path = entry.partition("\t")
+        if path in paths and (data := workspace.store.objects.blob(about.split()[2])) is not None:
+            found[path] = pin_digest(io.BytesIO(data))
+    return found
 
 
 def same_change(

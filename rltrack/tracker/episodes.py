@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from rltrack.records.edges import Edge
 from rltrack.records.models.gates import Episode, GateResults
-from rltrack.records.refusals import BadInput
+from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.gates import require_every_gate
 from rltrack.tracker.consent import note_own
 from rltrack.tracker.documents import Document, load_document
-from rltrack.tracker.episode_trees import Change, find_change, find_object, read_patch
-from rltrack.tracker.gate_environments import ChosenGates, choose_gates, use_gates
+from rltrack.tracker.episode_trees import (
+    Change,
+    digests_in,
+    find_change,
+    find_object,
+    patched_tree,
+    read_patch,
+)
+from rltrack.tracker.files import WorktreeFiles
+from rltrack.tracker.gate_environments import ChosenGates, choose_gates, require_pinned, use_gates
 from rltrack.tracker.pull_requests import normal_link
 from rltrack.tracker.references import Reference
 from rltrack.tracker.results import Fields, Written
@@ -88,8 +97,29 @@ def record_episode(
     plan = plan_episode(workspace, env, **options)
     declared = [gate.name for gate in plan.chosen.gates.spec.gates]
     require_every_gate(declared, [result["name"] for result in reported])
+    _require_same_gates(workspace, plan)
     reported.sort(key=lambda result: declared.index(result["name"]))
     return workspace.write(lambda view: add_episode(view, plan, reported, "reported"))
+
+
+def _require_same_gates(workspace: Workspace, plan: EpisodePlan) -> None:
+    """Whoever ran the gates ran the candidate's own copy of each file that they pin."""
+    repository, pins = workspace.repository, plan.chosen.pinned.body.files
+    if not pins:
+        return
+    files = WorktreeFiles(repository)
+    held = {path: pins[path] for path in pins.keys() - files.outside_git(pins, ())}
+    # A candidate need not hold what we never gave to git, but may not bring its own.
+    untracked = {path: pins[path] for path in files.outside_git(held, held)}
+    base, patch = plan.change.base_commit, plan.patch or b""
+    try:
+        tree = plan.change.candidate_tree or patched_tree(repository, base, patch)
+    except Refusal:
+        # A report's patch need not apply here, unless that hides what it does to those files.
+        if base is None or any(os.fsencode(path) in patch for path in held):
+            raise
+        tree = base
+    require_pinned(plan.chosen.gates, held, (untracked | digests_in(workspace, tree, held)).get)
 
 
 def _reported(document: dict[str, Any]) -> list[dict[str, Any]]:

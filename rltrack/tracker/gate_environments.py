@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from rltrack.records.models.gates import GateSpec
@@ -85,6 +85,22 @@ def use_gates(view: View, chosen: ChosenGates) -> str:
     if chosen.was_given:
         note_own(view, chosen.gates.commands.key)
     return use_version(view, "env", chosen.pinned)
+
+
+def require_pinned(
+    gates: Gates, pins: Mapping[str, str], digest_in_candidate: Callable[[str], str | None]
+) -> None:
+    """Otherwise a candidate could pass by rewriting the script that checks it."""
+    if changed := sorted(path for path in pins if digest_in_candidate(path) != pins[path]):
+        others = f" and {len(changed) - 1:,} more" if len(changed) > 1 else ""
+        raise Refusal(
+            "candidate_changes_gates",
+            f"the candidate does not hold the {changed[0]}{others} that {gates.label} pins,"
+            " so its verdict would be that of other gates",
+            "If ours are newer, commit them and merge them into it. If its own should count,"
+            " check it out and run this again: they become a new version.",
+            {"files": changed},
+        )
 
 
 def gates_of(version: Record) -> Gates:

@@ -192,3 +192,30 @@ def test_each_request_has_one_link(given, expected):
 def test_a_bad_link_is_refused(link, code):
     with refused(code):
         normal_link(link)
+
+
+@pytest.mark.heavy
+def test_a_report_on_a_candidate_with_other_checks_is_not_filed_under_ours(project):
+    project.write("check.py", "import calc\n")
+    project.write("fixture.pt", "No tree holds this, since git ignores it.")
+    ours = register_gates(project, {"sources": ["check.py", "fixture.pt"]}, tests="python check.py")
+    project.commit()
+    branch(project, "cheat", check="")
+    branch(project, "honest", calc="")
+    cheat = project.git("diff", "main", "cheat")
+    asked = ("episode", "record", "--env", "ci", "--gate", "tests=0")
+    for code, candidate, patch in (
+        ("candidate_changes_gates", ("--tree", "cheat"), None),
+        ("candidate_changes_gates", ("--tree", "main~"), None),
+        ("candidate_changes_gates", ("--patch", "-"), cheat),
+        ("patch_does_not_apply", ("--patch", "-"), cheat.replace("calc", "other")),
+    ):
+        assert project.error(*asked, *candidate, stdin=patch, status=4)["code"] == code
+    assert report(project, 1, tree="honest").env == ours
+    for patch in (project.git("diff", "main", "honest"), "--- a/gone.py\n+++ b/gone.py\n"):
+        assert project.data(*asked, "--patch", "-", stdin=patch)["env"] == ours
+
+    project.git("switch", "-q", "cheat")  # Then its script is a version of its own.
+    assert report(project, 2, tree="cheat").env != ours
+    with refused("environment_was_mutated"):
+        report(project, 3, tree="honest", env=ours)
