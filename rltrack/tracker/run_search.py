@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rltrack.metrics.curves import summaries, without_abandoned
 from rltrack.records.record import canonical
+from rltrack.records.refusals import BadInput
 from rltrack.rules.staleness import State, is_stale
 from rltrack.store.shortlist import Cell, Narrowing, Shortlist
 from rltrack.tracker.labels import label_of
@@ -65,6 +66,20 @@ class Search:
 
     def rows(self, view: View, found: Causes) -> list[Row]:
         live = set(spooled_runs(view.facts, view.spools))
+        rows = self._rows(view, found, live)
+        # It may as well be two fields, of which the second is misspelt.
+        for field in (each for each in self._sorted_by if "," in each):
+            every = chain(rows, view.facts.summaries("run"), (_row_now(view, i) for i in live))
+            if rows and all(value is None for value in map(field_reader(field), every)):
+                raise BadInput(
+                    "invalid_field",
+                    f"no run has a value for {field!r:.80}",
+                    "Check its spelling. If you meant two fields, write the second in full too,"
+                    " as in config.lr,metrics.return.",
+                )
+        return rows
+
+    def _rows(self, view: View, found: Causes, live: set[str]) -> list[Row]:
         if (shortlist := self._shortlist(view)) and shortlist.through:
             return self._from_shortlist(view, found, live, shortlist)[: self._most]
         if self._order or (self._most is None and self._conditions):

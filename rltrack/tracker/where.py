@@ -20,12 +20,14 @@ FIELDS = (
 )
 IN_CHECKOUT = ("state", "stale", "env")  # A summary cannot hold these.
 _STATISTICS = {"count": 0, "first": 3, "last": 4, "min": 5, "max": 6}  # Places in a Summary.
+_AREAS = ("config.", "metrics.")
 _TAG_FIELDS = ("tag", "tags")
 _MAX_LENGTH = 10_000
 _CONDITION = re.compile(
     r"""([^<>=!~]*+)(<=|>=|==|!=|<|>|=|~)\s*("[^"]*"|'[^']*'|[^\s<>=!]\S*)(?:\s+and\s|\s*$)""",
     re.IGNORECASE,
 )
+_SORT_PIECE = re.compile(r"""\s*+([+-]?)("[^"]++"|'[^']++')\s*+,|([^,]*+),""")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -177,9 +179,21 @@ def _statistic(metrics: dict[str, list[Any]], key: str) -> Any:
 
 
 def parse_order(order: str) -> list[Ordering]:
-    """Fields such as `group,-metrics.return`."""
-    fields = [field.strip() for field in order.split(",")]
-    return [Ordering(field.lstrip("+-"), field.startswith("-")) for field in fields]
+    """Fields such as `group,-metrics.return`.
+
+    A key may hold commas, as `metrics.acc,none` does. It needs quotes only if what follows one
+    is a field itself: `"metrics.acc,seed"`.
+    """
+    found, is_open = list[Ordering](), False
+    for sign, quoted, piece in _SORT_PIECE.findall(f"{order},"):
+        field = quoted[1:-1] or piece.strip().lstrip("+-")
+        is_field = quoted or field in (*FIELDS, *_TAG_FIELDS) or field.startswith(_AREAS)
+        if is_open and not is_field:
+            found[-1] = found[-1]._replace(field=f"{found[-1].field},{piece.rstrip()}")
+        else:
+            found.append(Ordering(field, (sign or piece.lstrip()).startswith("-")))
+            is_open = not quoted and field.startswith(_AREAS)
+    return found
 
 
 def sort_rows(rows: list[Row], order: str) -> list[Row]:

@@ -69,3 +69,22 @@ def test_an_environment_that_a_script_named_is_shown_and_can_be_asked_for(projec
     assert (row.name, row.other_env_ids) == ("joined", [other])
     assert "grid@1 + other@1" in project.text("run", "list")
     assert "its script names  other@1" in project.text("run", "show", "joined")
+
+
+def test_a_key_that_holds_commas_can_be_sorted_by(project):
+    for name, value in (("b", 2), ("c", 3), ("a", 1)):
+        config = {"x, y": value, "size,seed": value, "size": 0}
+        with project.tracker.start_run(name, env="grid", config=config, seed=-value) as run:
+            run.log({"acc,none": value}, step=0)
+
+    for order, wanted in (
+        ("metrics.acc,none", "abc"),
+        ("status,-metrics.acc,none.max,name", "cba"),
+        ("config.x, y", "abc"),
+        ("config.size,seed", "cba"),
+        ('"config.size,seed"', "abc"),
+        ("status, -'config.size,seed', name", "cba"),
+    ):
+        assert "".join(run.name for run in project.tracker.runs(sort=order)) == wanted, order
+    for order in ("config.size,sed", "name,sed", '"name",'):
+        assert project.error("run", "list", "--sort", order, status=2)["code"] == "invalid_field"
