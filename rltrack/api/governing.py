@@ -21,6 +21,7 @@ else:
 class Governing(Workspace):
     register_generation = rltrack.tracker.generations.register_generation
     generation = rltrack.tracker.lineage.generation
+    generations = rltrack.tracker.lineage.generations
     promote = rltrack.tracker.promotion.promote
     lineage = rltrack.tracker.lineage.lineage
 

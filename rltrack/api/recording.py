@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import rltrack.tracker.corrections
     import rltrack.tracker.evals
     import rltrack.tracker.leaderboard
+    import rltrack.tracker.listings
     import rltrack.tracker.live_run
     import rltrack.tracker.registration
     import rltrack.tracker.run_metrics
@@ -51,7 +52,9 @@ class Recording(Workspace):
 
     save_checkpoint = rltrack.tracker.checkpoints.save_checkpoint
     derive_checkpoint = rltrack.tracker.checkpoints.derive_checkpoint
+    checkpoints = rltrack.tracker.listings.checkpoints
     record_eval = rltrack.tracker.evals.record_eval
+    evals = rltrack.tracker.listings.evals
     leaderboard = rltrack.tracker.leaderboard.leaderboard
 
     invalidate = rltrack.tracker.staleness.invalidate

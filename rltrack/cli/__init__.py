@@ -19,7 +19,7 @@ SECTIONS = {
         "env": ("versions", "Environments: register, compare and accept changes."),
         "benchmark": ("versions", "Benchmarks: register, compare and accept changes."),
         "run": ("runs", "Training runs and their metrics."),
-        "checkpoint": ("scores", "Weights that were made from other weights."),
+        "checkpoint": ("scores", "Weights: list them, and record merges and conversions."),
         "eval": ("scores", "Scores of checkpoints on benchmarks."),
     },
     "Train": {

@@ -105,3 +105,6 @@ offset_option = click.option(
     default=0,
     help="Rows to skip: the last page's `next`.",
 )
+limit_option = click.option(
+    "--limit", type=click.IntRange(0, 2**31), metavar="N", default=50, help="Rows to show (50)."
+)

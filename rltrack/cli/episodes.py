@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rltrack.cli import versions
-from rltrack.cli.command import command, group, offset_option
+from rltrack.cli.command import command, group, limit_option, offset_option
 from rltrack.cli.consent import yes_option
 from rltrack.cli.executing import DRY_RUN, relayed, seconds, stacked
 from rltrack.cli.text import count, fields, line, next_page, paint, state, table, verdict, when
@@ -180,7 +180,7 @@ def _render_episodes(listing: Listing[EpisodeRow]) -> Iterator[str]:
 @command(episode, "list", _render_episodes, "episode list --env ci")
 @_env_filter
 @click.option("--pull-request", metavar="URL", help="Only this pull request's.")
-@click.option("--limit", type=click.IntRange(0, 2**31), default=50, show_default=True)
+@limit_option
 @offset_option
 def list_episodes(tracker: Tracker, **options: Any) -> Listing[EpisodeRow]:
     """List episodes, newest first."""

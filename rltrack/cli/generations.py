@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rltrack.cli.command import command, group
+from rltrack.cli.listings import listing_options, render_page
 from rltrack.cli.text import count, fields, line, paint, state, table, told_apart
 from rltrack.records.record import short
 
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
     from rltrack.api import Tracker
     from rltrack.rules.improvement import Improvement
     from rltrack.tracker.generations import GenerationRegistered
-    from rltrack.tracker.lineage import GenerationDetails, Hop, Lineage
+    from rltrack.tracker.lineage import GenerationDetails, GenerationRow, Hop, Lineage
+    from rltrack.tracker.listings import LabelledListing
     from rltrack.tracker.promotion import Promoted
 
 _REGISTER = "generation register g1 --parent g0 --checkpoint g1.pt --collection-run collect-1"
+_NONE_YET = "No generations yet. Start with `rltrack generation register NAME --checkpoint FILE`."
 generation = group("generation", "Generations of a policy, and their promotion.", _REGISTER)
 
 
@@ -134,6 +137,28 @@ def show(tracker: Tracker, ref: str) -> GenerationDetails:
     return tracker.generation(ref)
 
 
+def _render_list(listing: LabelledListing[GenerationRow]) -> Iterator[str]:
+    called = listing.labels
+    rows = [
+        (
+            *(g.name, short(g.id), _role(g), _standing(g), called.get(g.parent or "")),
+            *(called[g.checkpoint], g.held_out_score, called.get(g.approval or "")),
+        )
+        for g in listing
+    ]
+    headers = ("name", "id", "role", "standing", "parent", "checkpoint", "held-out", "approval")
+    return render_page(rows, headers, listing.next, _NONE_YET)
+
+
+@command(generation, "list", _render_list, "generation list --promoted")
+@click.option("--parent", help="Only this generation's children.")
+@click.option("--promoted", is_flag=True, help="Only those whose promotion is not void.")
+@listing_options
+def list_generations(tracker: Tracker, **options: Any) -> LabelledListing[GenerationRow]:
+    """List generations, newest first."""
+    return tracker.generations(**options)
+
+
 def _tree(hops: Mapping[str, Hop]) -> Iterator[tuple[str, Hop]]:
     """An only child goes straight below its parent, so a long lineage does not drift sideways."""
     children: dict[str | None, list[Hop]] = {}
@@ -162,7 +187,7 @@ def _render_lineage(shown: Lineage) -> Iterator[str]:
 
     hops = {hop.id: hop for each in shown.ancestries for hop in each.hops}
     if not hops:
-        yield "No generations yet. Start with `rltrack generation register NAME --checkpoint FILE`."
+        yield _NONE_YET
         return
     drawn, names = list(_tree(hops)), told_apart({i: hop.name for i, hop in hops.items()})
     figures = ("held-out", "gain", "proxy", "gap", "Δ gap", "results")
@@ -189,6 +214,11 @@ def _render_lineage(shown: Lineage) -> Iterator[str]:
     show_default=True,
     help="How many rising gaps in a row count as widening.",
 )
-def lineage(tracker: Tracker, head: str | None, gap_window: int) -> Lineage:
+@click.option(
+    "--whole",
+    is_flag=True,
+    help="With --json, repeat all shared ancestors under each head, not only the nearest 20.",
+)
+def lineage(tracker: Tracker, head: str | None, **options: Any) -> Lineage:
     """Show a generation's ancestry, with its evidence."""
-    return tracker.lineage(head, gap_window=gap_window)
+    return tracker.lineage(head, **options)

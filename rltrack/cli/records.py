@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rltrack.cli.command import command, offset_option, reason_option
+from rltrack.cli.command import command, limit_option, offset_option, reason_option
 from rltrack.cli.text import fields, line, next_page, paint, state, table, when
 from rltrack.records.record import short
 
@@ -73,9 +73,7 @@ def _render_history(events: Listing[EventRow]) -> Iterator[str]:
 
 @command(None, "history", _render_history, "history ppo-7")
 @click.argument("ref", required=False)
-@click.option(
-    "--limit", type=click.IntRange(0, 2**31), metavar="N", default=50, help="Rows to show (50)."
-)
+@limit_option
 @offset_option
 def history(tracker: Tracker, ref: str | None, limit: int, offset: int) -> Listing[EventRow]:
     """List what was recorded, newest first.

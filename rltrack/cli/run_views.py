@@ -37,8 +37,8 @@ def _render_list(listing: RunListing) -> Iterator[str]:
 
 @command(None, "list", _render_list, "run list --where 'config.lr<1e-3' --sort -metrics.return")
 @click.option("--where", multiple=True, help="Such as 'config.lr<1e-3 and tag=best'.")
-@click.option("--sort", help="A field such as metrics.return.max; a leading - descends.")
-@click.option("--limit", type=click.IntRange(0, 2**31))
+@click.option("--sort", help="Fields such as group,-metrics.return.max; a leading - descends.")
+@click.option("--limit", type=click.IntRange(0, 2**31), metavar="N", help="Rows to show (all).")
 @offset_option
 @click.option("--retracted", is_flag=True, help="Include retracted runs.")
 @click.option("--flat", is_flag=True, help="Do not gather the seeds of a group.")

@@ -10,18 +10,20 @@ import click
 from rltrack.cli import exchange
 from rltrack.cli.command import command, group, wants_json
 from rltrack.cli.executing import DRY_RUN, launch_options, relayed, stacked
-from rltrack.cli.text import line, verdict
+from rltrack.cli.listings import listing_options, render_page
+from rltrack.cli.text import line, state, verdict, when
 from rltrack.records.record import short
 
 if TYPE_CHECKING:
     from rltrack.api import Tracker
     from rltrack.tracker.checkpoints import Saved
     from rltrack.tracker.evals import Evaluated
+    from rltrack.tracker.listings import CheckpointRow, EvalRow, LabelledListing
 
 _DERIVE = "checkpoint derive soup.pt --from a.pt b.pt"
 _RECORD = "eval record --benchmark holdout --checkpoint model.pt --score 0.91"
 _EXEC = "eval exec --benchmark holdout --checkpoint model.pt -- python score.py"
-checkpoint = group("checkpoint", "Weights that were made from other weights.", _DERIVE)
+checkpoint = group("checkpoint", "Weights: list them, and record merges and conversions.", _DERIVE)
 evaluation = group("eval", "Scores of checkpoints on benchmarks.", _RECORD)
 for verb in exchange.EVAL_VERBS:
     evaluation.add_command(verb)
@@ -44,6 +46,53 @@ def derive(
 ) -> Saved:
     """Record that NEW was merged, distilled or converted from others."""
     return tracker.derive_checkpoint(new, [*sources, *more], name=name)
+
+
+def _render_checkpoints(listing: LabelledListing[CheckpointRow]) -> Iterator[str]:
+    def made_by(ids: list[str]) -> str:
+        more = f" and {len(ids) - 3:,} more" if len(ids) > 3 else ""
+        return ", ".join(listing.labels[i] for i in ids[:3]) + more if ids else "external"
+
+    rows = [
+        (c.name, short(c.id), state(c.state), made_by(c.made_by), c.step, when(c.time))
+        for c in listing
+    ]
+    headers = ("name", "id", "state", "from", "step", "recorded")
+    none = "No checkpoints. Add one with `rltrack run checkpoint` or `run.checkpoint()`."
+    return render_page(rows, headers, listing.next, none)
+
+
+@command(checkpoint, "list", _render_checkpoints, "checkpoint list --run ppo-7")
+@click.option("--run", help="Only those that this run made.")
+@listing_options
+def list_checkpoints(tracker: Tracker, **options: Any) -> LabelledListing[CheckpointRow]:
+    """List checkpoints, newest first."""
+    return tracker.checkpoints(**options)
+
+
+def _render_evals(listing: LabelledListing[EvalRow]) -> Iterator[str]:
+    called = listing.labels
+    rows = [
+        (
+            *(short(e.id), called[e.benchmark], called[e.checkpoint], e.run and called[e.run]),
+            *(e.score, verdict(e.passed), e.seed, e.evidence, state(e.state)),
+        )
+        for e in listing
+    ]
+    figures = ("score", "passed", "seed", "evidence", "state")
+    headers = ("id", "benchmark", "checkpoint", "run", *figures)
+    none = "No scores. Add one with `rltrack eval record` or `rltrack eval exec`."
+    return render_page(rows, headers, listing.next, none)
+
+
+@command(evaluation, "list", _render_evals, "eval list --benchmark holdout --state stale")
+@click.option("--benchmark", help="Only those on it. A name covers every version.")
+@click.option("--checkpoint", help="Only those of these weights.")
+@click.option("--run", help="Only those of this run's checkpoints.")
+@listing_options
+def list_evals(tracker: Tracker, **options: Any) -> LabelledListing[EvalRow]:
+    """List scores, newest first."""
+    return tracker.evals(**options)
 
 
 def _render_evaluated(done: Evaluated) -> Iterator[str]:

@@ -11,13 +11,11 @@ from rltrack.records.refusals import BadInput
 GUESSES = {
     **dict.fromkeys(("push", "pull", "fetch"), "sync"),
     **dict.fromkeys(("delete", "rm", "run delete", "run rm"), "retract"),
-    **dict.fromkeys(("log", "checkpoint list"), "history"),
     **dict.fromkeys(("list", "ls"), "run list"),
     **dict.fromkeys(("serve", "dashboard"), "ui"),
     "help": "--help",
     "stale": "status",
-    "eval list": "leaderboard",
-    "generation list": "lineage",
+    "log": "history",
 }
 _MOST_SUGGESTIONS = 3
 
@@ -36,7 +34,10 @@ def _meant(words: list[str]) -> list[str]:
     if guess := GUESSES.get(" ".join(words)):
         return [guess]
     *group, word = words
+    word = "list" if word == "ls" else word
     paths = [list(path) for path, _ in leaves()]
+    if [*group, word] in paths:
+        return [" ".join([*group, word])]
     if elsewhere := [path for path in paths if path[-1] == word]:
         is_top_level = [word] in elsewhere
         return [word] if is_top_level else [" ".join(path) for path in elsewhere]

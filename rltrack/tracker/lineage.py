@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from rltrack.records.record import kind_of
@@ -10,14 +12,17 @@ from rltrack.records.refusals import BadInput
 from rltrack.rules.improvement import Improvement
 from rltrack.rules.promotion import is_widening
 from rltrack.rules.ranking import exact, saturated
+from rltrack.rules.staleness import State, is_stale
 from rltrack.tracker.ancestry import Ancestry, Fault, Link, cited_results
 from rltrack.tracker.labels import labels
+from rltrack.tracker.listings import LabelledListing, page_of, require_state
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.results import Fields
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
 _UNREADABLE = ("provenance_unreadable", "lineage_cycle")
+_MOST_REPEATED = 20
 
 
 @dataclass
@@ -54,6 +59,7 @@ class Line:
     head: str
     widening: bool
     hops: list[Hop]
+    omitted: int = 0  # How many ancestors of its first hop only earlier lines list.
 
 
 @dataclass
@@ -70,9 +76,22 @@ class GenerationDetails(Hop):
     labels: dict[str, str]
 
 
+@dataclass
+class GenerationRow(Hop):
+    state: State
+    stale: bool
+    time: str
+
+
 @reads
-def lineage(view: View, head: Reference | None = None, *, gap_window: int = 3) -> Lineage:
-    """Each generation from the root to `head`; without one, to every childless generation."""
+def lineage(
+    view: View, head: Reference | None = None, *, gap_window: int = 3, whole: bool = True
+) -> Lineage:
+    """Each generation from the root to `head`; without one, to every childless generation.
+
+    Lines share their hops. For writing them out, `whole=False` repeats in each line only the
+    nearest 20 of those that an earlier one has.
+    """
     if type(gap_window) is not int or gap_window < 2:
         raise BadInput(
             "invalid_gap_window", f"a trend needs 2 or more gaps, not {gap_window!r}", "Try 3."
@@ -85,11 +104,58 @@ def lineage(view: View, head: Reference | None = None, *, gap_window: int = 3) -
         heads = [resolve(view, head, "generation")]
     ancestry = Ancestry(view, heads, tolerant=True)
     hops, lines = _hops(ancestry), []
-    for each in heads:
-        chain = [hops[link.record.id] for link in ancestry.chain(each)]
-        gaps = [hop.gap for hop in chain if hop.gap is not None]
-        lines.append(Line(each, is_widening(gaps, gap_window), chain))
-    return Lineage(lines, gap_window, labels(view.facts, _mentioned(list(hops.values()))))
+    for chain, shared in _chains(hops, heads):
+        gaps = (hop.gap for hop in reversed(chain) if hop.gap is not None)
+        widening = is_widening(list(islice(gaps, min(gap_window, len(chain))))[::-1], gap_window)
+        omitted = 0 if whole else max(shared - max(_MOST_REPEATED, gap_window), 0)
+        lines.append(Line(chain[-1].id, widening, chain[omitted:] if omitted else chain, omitted))
+    return Lineage(lines, gap_window, labels(view.facts, _mentioned(hops.values())))
+
+
+def _chains(hops: dict[str, Hop], heads: Iterable[str]) -> Iterator[tuple[list[Hop], int]]:
+    """From the root, or from where the graph breaks, with how many hops earlier chains have too."""
+    listed: dict[str | None, tuple[list[Hop], int]] = {}
+    for head in heads:
+        own: dict[str, Hop] = {}
+        at: str | None = head
+        while at in hops and at not in own and at not in listed:
+            own[at] = hops[at]
+            at = own[at].parent
+        earlier, shared = listed.get(at, ([], 0))
+        chain = [*earlier[:shared], *reversed(own.values())]
+        listed |= {i: (chain, length) for length, i in enumerate(reversed(own), shared + 1)}
+        yield chain, shared
+
+
+@reads
+def generations(
+    view: View,
+    *,
+    parent: Reference | None = None,
+    promoted: bool = False,
+    state: State | None = None,
+    retracted: bool = False,
+    limit: int | None = 50,
+    offset: int = 0,
+) -> LabelledListing[GenerationRow]:
+    """List generations, newest first. With `promoted`, only those whose promotion is not void."""
+    require_state(state)
+    if parent is None:
+        found = view.facts.of_kind("generation")
+    else:
+        found = view.facts.holding_edges_from(resolve(view, parent, "generation"), "parent")
+    ancestry = Ancestry(view, (each.id for each in found), tolerant=True)
+    hidden = () if retracted or state == "retracted" else ancestry.retracted
+    links = (ancestry.links[each.id] for each in reversed(found) if each.id not in hidden)
+    wanted = (k for k in links if state in (None, k.state) and (k.is_promoted or not promoted))
+    (page, following), hops = page_of(wanted, limit, offset), _hops(ancestry)
+    rows = [
+        GenerationRow(
+            **vars(hops[k.record.id]), state=k.state, stale=is_stale(k.state), time=k.record.time
+        )
+        for k in page
+    ]
+    return LabelledListing(rows, following, labels(view.facts, _mentioned(rows)))
 
 
 @reads
@@ -152,7 +218,7 @@ def _standing(link: Link) -> str:
     return "unreadable" if link.fault.code in _UNREADABLE else "void"
 
 
-def _mentioned(hops: list[Hop]) -> set[str]:
+def _mentioned(hops: Iterable[Hop]) -> set[str]:
     ids = (
         (h.id, h.parent, h.checkpoint, h.approval, *h.path[:1], *h.collection_runs, *h.environments)
         for h in hops

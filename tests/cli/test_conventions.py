@@ -84,7 +84,7 @@ def test_exit_statuses(project):
         ("diff", "`rltrack env diff` or `rltrack benchmark diff`"),
         ("env status", "`rltrack status`"),
         ("push", "`rltrack sync`"),
-        ("generation list", "`rltrack lineage`"),
+        ("generation ls", "`rltrack generation list`"),
         ("frobnicate", "See `rltrack --help`"),
         ("env register grid.yaml", "Example: rltrack env register --file"),
     ],

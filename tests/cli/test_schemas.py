@@ -35,6 +35,8 @@ run import log.csv --env grid --name imported
 checkpoint derive {sha(2)} --from {sha(1)}
 eval record --benchmark holdout --checkpoint {sha(1)} --score 0.9
 leaderboard holdout
+eval list
+checkpoint list
 compare c new-0
 plot c --metric return
 stats paired --candidate new --incumbent old --metric return
@@ -44,6 +46,7 @@ contamination check train-score c
 approval grant q2 --promotions 1 --proxy train-score --held-out holdout
 generation promote g1 --approval q1
 generation show g1
+generation list
 generation register other --checkpoint {sha(3)}
 lineage
 approval list

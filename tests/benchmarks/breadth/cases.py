@@ -151,6 +151,10 @@ _READS = commands("""
     run verify executed
     run restore executed ../restored
     run recover
+    eval list
+    eval list --benchmark arena --state current
+    checkpoint list
+    generation list
     leaderboard arena
     leaderboard holdout
     compare long-a long-b
@@ -160,6 +164,7 @@ _READS = commands("""
     stats aggregate --group candidate --metric return
     stats aggregate --group long --metric return
     lineage
+    lineage --json
     generation show next
     contamination check holdout
     contamination check holdout next
