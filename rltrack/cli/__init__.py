@@ -94,7 +94,7 @@ class Group(click.Group):
         if is_word and self.get_command(ctx, args[0]) is None:
             from rltrack.cli.suggestions import no_such_command
 
-            raise no_such_command([*ctx.command_path.split()[1:], args[0]])
+            raise no_such_command([*ctx.command_path.split()[1:], args[0]], args[1:])
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -77,6 +77,11 @@ def command(
     return decorate
 
 
+def typed(parameter: str) -> str:
+    """What the user gave, for a reply that names it as they did."""
+    return str(click.get_current_context().params[parameter])
+
+
 def wants_json() -> bool:
     return bool(click.get_current_context().obj)
 

@@ -39,7 +39,7 @@ def _as_refusal(error: Exception) -> Refusal:
         code = "missing_argument" if isinstance(error, click.MissingParameter) else "invalid_usage"
         is_bare = isinstance(error, click.exceptions.NoArgsIsHelpError)
         message = "a command is missing" if is_bare else error.format_message()
-        return BadInput(code, message, _usage_hint(getattr(error, "ctx", None)))
+        return BadInput(code, message, _filter_hint(error) or _usage_hint(error))
     if isinstance(error, UnicodeEncodeError):
         return BadInput("invalid_value", "an argument or file name is not UTF-8", "Rename it.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -47,8 +47,19 @@ def _as_refusal(error: Exception) -> Refusal:
     return internal_error(error)
 
 
-def _usage_hint(context: click.Context | None) -> str:
-    if context is None:
+def _filter_hint(error: click.ClickException) -> str | None:
+    """Other listings have a flag for each filter, where that of runs has `--where`."""
+    from rltrack.tracker.where import FIELDS
+
+    if isinstance(error, click.NoSuchOption) and error.ctx:
+        field = error.option_name.removeprefix("--")
+        if field in (*FIELDS, "tag") and any(p.name == "where" for p in error.ctx.command.params):
+            return f"Filter with --where, as in `--where {field}=VALUE`."
+    return None
+
+
+def _usage_hint(error: click.ClickException) -> str:
+    if (context := getattr(error, "ctx", None)) is None:
         return "See `rltrack --help`."
     example = (context.command.epilog or "").lstrip("\b\n") if context.parent else ""
     return f"See `{context.command_path} --help`. {example}".strip()

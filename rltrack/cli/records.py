@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rltrack.cli.command import command, limit_option, offset_option, reason_option
+from rltrack.cli.command import command, limit_option, offset_option, reason_option, typed
 from rltrack.cli.text import fields, line, next_page, paint, state, table, when
 from rltrack.records.record import short
 
@@ -85,7 +85,8 @@ def history(tracker: Tracker, ref: str | None, limit: int, offset: int) -> Listi
 
 def _render_retracted(done: Written) -> Iterator[str]:
     verb = "Retracted" if done.created else "Already retracted"
-    yield f"{verb} ({short(done.id)}). It and all that rests on it are invalid on every branch."
+    effect = "It and all that rests on it are invalid on every branch."
+    yield f"{verb} {typed('ref')} ({short(done.id)}). {effect}"
 
 
 @command(
@@ -104,7 +105,7 @@ def retract(tracker: Tracker, ref: str, reason: str) -> Written:
 
 
 def _render_reinstated(done: Written) -> Iterator[str]:
-    yield f"Reinstated ({short(done.id)})."
+    yield f"Reinstated {typed('ref')} ({short(done.id)})."
 
 
 @command(None, "reinstate", _render_reinstated, "reinstate ppo-7", writes=True, signs=True)

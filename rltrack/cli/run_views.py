@@ -16,7 +16,7 @@ from rltrack.records.record import short
 if TYPE_CHECKING:
     from rltrack.api import Tracker
     from rltrack.tracker.run_metrics import RunMetrics
-    from rltrack.tracker.run_views import RunDetails, RunListing
+    from rltrack.tracker.run_views import RunDetails, RunListing, RunRow
 
 
 def _render_list(listing: RunListing) -> Iterator[str]:
@@ -29,10 +29,26 @@ def _render_list(listing: RunListing) -> Iterator[str]:
         asked = f"{options['where']} {options['sort']}"
         yield from run_table(listing, asked, grouped=grouped, collapse=options["collapse"])
         yield from next_page(listing.next)
+        yield from _idle_sort_keys(listing, options["sort"]) if options["sort"] else ()
     elif options["where"]:
         yield "No runs match."
     else:
         yield "No runs. Start one with `rltrack run start` or `rltrack.start_run()`."
+
+
+def _idle_sort_keys(listing: RunListing, order: str) -> Iterator[str]:
+    """Otherwise a misspelt key would pass the newest run off as the best."""
+    from rltrack.tracker.where import field_reader, parse_order
+
+    def has(run: RunRow, field: str) -> bool:
+        area, _, key = field.partition(".")
+        if area == "metrics":
+            return key in run.metrics or key.rpartition(".")[0] in run.metrics
+        return area != "config" or field_reader(field)({"config": run.config}) is not None
+
+    for field, _ in parse_order(order):
+        if not any(has(run, field) for run in listing):
+            yield paint(f"None of these runs has {field}, so it does not order them.", "yellow")
 
 
 @command(None, "list", _render_list, "run list --where 'config.lr<1e-3' --sort -metrics.return")
@@ -46,6 +62,13 @@ def _render_list(listing: RunListing) -> Iterator[str]:
 def list_runs(tracker: Tracker, flat: bool, collapse: bool, **options: Any) -> RunListing:
     """List runs, with the parameters that differ and the last value of their metrics."""
     return tracker.runs(**options)
+
+
+def _receipt_fields(receipt: dict[str, Any]) -> dict[str, Any]:
+    shown = {key.replace("_", " "): value for key, value in receipt.items()}
+    if isinstance(versions := shown.get("library versions"), dict):
+        shown["library versions"] = ", ".join(f"{name} {v}" for name, v in versions.items())
+    return shown
 
 
 def _render_details(run: RunDetails) -> Iterator[str]:
@@ -70,9 +93,11 @@ def _render_details(run: RunDetails) -> Iterator[str]:
             "exit code": run.exit_code,
             "evidence": run.evidence,
             "attempt": run.attempt if run.attempt > 1 else None,
-            "receipt": run.receipt,
         }
     )
+    if run.receipt:
+        yield "  receipt"
+        yield from (line("  ", text) for text in fields(_receipt_fields(run.receipt)))
     if run.metrics:
         columns = ("count", "first", "last", "min", "max")
         rows = [(name, *(summary[c] for c in columns)) for name, summary in run.metrics.items()]

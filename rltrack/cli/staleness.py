@@ -61,8 +61,9 @@ def render_status(status: Status) -> Iterator[str]:
 
 
 def _describe_unpushed(waiting: Unpushed) -> str:
-    notes = f"{'More than ' * waiting.more}{count(waiting.notes, 'note')}"
-    what = "A purge is" if waiting.purge else f"{notes} {'is' if waiting.notes == 1 else 'are'}"
+    # To a user, a note is what `rltrack note` writes.
+    added = f"{'More than ' * waiting.more}{count(waiting.notes, 'addition')} to the store"
+    what = "A purge is" if waiting.purge else f"{added} {'is' if waiting.notes == 1 else 'are'}"
     how = "`git push`" if waiting.hooks else "`rltrack sync`, since git does not run the hooks here"
     return f"{what} not on {waiting.remote} yet: run {how}."
 

@@ -13,15 +13,16 @@ GUESSES = {
     **dict.fromkeys(("delete", "rm", "run delete", "run rm"), "retract"),
     **dict.fromkeys(("list", "ls"), "run list"),
     **dict.fromkeys(("serve", "dashboard"), "ui"),
-    "help": "--help",
     "stale": "status",
     "log": "history",
 }
 _MOST_SUGGESTIONS = 3
 
 
-def no_such_command(words: list[str]) -> BadInput:
-    listed = " or ".join(f"`rltrack {each}`" for each in _meant(words)[:_MOST_SUGGESTIONS])
+def no_such_command(words: list[str], following: list[str]) -> BadInput:
+    is_for_help = words[-1] == "help"
+    meant = [" ".join([*words[:-1], *following[:2], "--help"])] if is_for_help else _meant(words)
+    listed = " or ".join(f"`rltrack {each}`" for each in meant[:_MOST_SUGGESTIONS])
     see = f"See `{' '.join(['rltrack', *words[:-1]])} --help`."
     return BadInput(
         "invalid_usage",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rltrack.cli.command import command, group, reason_option
+from rltrack.cli.command import command, group, reason_option, typed
 from rltrack.cli.differences import sides
 from rltrack.cli.text import fields, line, paint, state, table
 from rltrack.records.record import short
@@ -93,12 +93,12 @@ def render_diff(diff: VersionDiff) -> Iterator[str]:
 
 def _render_equated(done: Written) -> Iterator[str]:
     verb = "Equated" if done.created else "Already equated"
-    yield f"{verb} ({short(done.id)}): its results stand."
+    yield f"{verb} the old {typed('ref')} ({short(done.id)}): its results stand."
 
 
 def _render_retired(done: Written) -> Iterator[str]:
     verb = "Retired" if done.created else "Already retired"
-    yield f"{verb} ({short(done.id)}): its results stand as history."
+    yield f"{verb} the old {typed('ref')} ({short(done.id)}): its results stand as history."
 
 
 def _group(noun: str, summary: str, name: str) -> click.Group:

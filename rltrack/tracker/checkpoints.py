@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rltrack.records.edges import Edge, about, carrying
-from rltrack.records.record import kind_of
+from rltrack.records.record import kind_of, short
 from rltrack.records.refusals import BadInput, NotFound, Refusal
 from rltrack.tracker.digests import weights_digest
 from rltrack.tracker.files import WorktreeFiles, unreadable
+from rltrack.tracker.labels import label_of
 from rltrack.tracker.references import Reference, checkpoint_id, reported_digest, resolve
 from rltrack.tracker.results import Written
 from rltrack.tracker.view import View
@@ -58,9 +59,26 @@ def identify(view: View, weights: Weights) -> str:
         raise NotFound(
             "not_found",
             f"{weights.given!r} is neither a file or folder nor a known checkpoint",
-            "Check the path, or give sha256:<hex> for weights that are somewhere else.",
+            "Check the path, or give sha256:<hex> for weights that are somewhere else."
+            " `rltrack checkpoint list` lists the known ones.",
             {"reference": weights.given},
         ) from None
+    except Refusal as refusal:
+        hint = refusal.code == "wrong_item_type" and _way_to_weights(
+            view, refusal.details["ids"][0]
+        )
+        if not hint:
+            raise
+        raise Refusal(refusal.code, refusal.message, hint, refusal.details) from None
+
+
+def _way_to_weights(view: View, named: str) -> str | None:
+    """People call weights by the run or generation that has them."""
+    if kind_of(named) == "generation":
+        own = str(view.facts.get(named).source("weights", "checkpoint"))
+        return f"Its weights are {label_of(view.facts, own)} ({short(own)}): give those."
+    is_run = kind_of(named) == "run"
+    return f"`rltrack checkpoint list --run {short(named)}` lists its weights." if is_run else None
 
 
 def use_checkpoint(view: View, weights: Weights) -> str:

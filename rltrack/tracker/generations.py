@@ -105,7 +105,7 @@ def _require_shape(
         raise BadInput(
             "missing_collection_run",
             "a generation with a parent needs the runs that collected its data",
-            "Give --collection-run for each.",
+            "Give --collection-run for each run that had the parent's weights as its --policy.",
         )
 
 
@@ -160,10 +160,11 @@ def _require_lineage(
         policy, actual = input_of(view.facts, run, "policy"), environments_of(view.facts, run)
         called = labels(view.facts, filter(None, (run, policy, link.checkpoint, *actual)))
         if policy != link.checkpoint:
+            acted = f"had {called[policy]} as its policy" if policy else "names no --policy"
             raise Refusal(
                 "run_policy_mismatch",
-                f"{called[run]} was collected by {called[policy] if policy else 'no policy'},"
-                f" not by {name}'s {called[link.checkpoint]}",
+                f"{called[run]} {acted}, but the data must be collected by the parent's weights,"
+                f" {name}'s {called[link.checkpoint]}",
                 f"Collect with `rltrack run start NAME --policy {short(link.checkpoint)}`.",
                 {"run": run, "policy": policy, "expected": link.checkpoint},
             )

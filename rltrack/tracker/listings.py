@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from rltrack.records.record import Record
 from rltrack.records.refusals import BadInput
@@ -46,7 +46,7 @@ class EvalRow:
 
 @dataclass
 class CheckpointRow:
-    """`location`, `step` and `time` are those of when it was last recorded."""
+    """For weights that were recorded several times, `location`, `step` and `time` are the last."""
 
     id: str
     name: str
@@ -120,7 +120,7 @@ def _results(
         found = results_among(facts, versions) if found is None else found
         found = [each for each in found if benchmark_of(each) in versions]
     if found is None:
-        return reversed(facts.of_kind("eval"))
+        return facts.newest("eval")
     return sorted(found, key=lambda each: (each.time, each.id), reverse=True)
 
 
@@ -141,8 +141,8 @@ def checkpoints(
 ) -> LabelledListing[CheckpointRow]:
     """List checkpoints, the last recorded first."""
     facts = view.facts
-    saves = facts.of_kind("save") if run is None else _saves_by(view, resolve(view, run, "run"))
-    found = ((save.subject, save) for save in reversed(saves))
+    saves = facts.newest("save") if run is None else _saves_by(view, resolve(view, run, "run"))
+    found = ((save.subject, save) for save in saves)
     page, states, following = _marked_page(view, found, state, retracted, limit, offset)
     weights = facts.get_many([save.subject for save in page])
     made_by = {i: makers(view, i) for i in weights}
@@ -152,8 +152,8 @@ def checkpoints(
             id=save.subject,
             name=called[save.subject],
             sha256=weights[save.subject].body["sha256"],
-            location=save.body["location"],
-            step=save.body["step"],
+            location=_last_given(view, save, "location"),
+            step=_last_given(view, save, "step"),
             made_by=made_by[save.subject],
             state=states[save.subject],
             stale=is_stale(states[save.subject]),
@@ -165,7 +165,14 @@ def checkpoints(
 
 
 def _saves_by(view: View, run: str) -> list[Record]:
-    return [each for each in view.facts.holding_edges_from(run, "produced") if each.kind == "save"]
+    """Newest first."""
+    return [s for s in reversed(view.facts.holding_edges_from(run, "produced")) if s.kind == "save"]
+
+
+def _last_given(view: View, save: Record, key: str) -> Any:
+    """Registering a generation saves its weights again, but without a step."""
+    saves = [save] if save.body[key] is not None else view.facts.about(save.subject, "save")
+    return next((each.body[key] for each in reversed(saves) if each.body[key] is not None), None)
 
 
 def _marked_page(

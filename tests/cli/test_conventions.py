@@ -85,6 +85,8 @@ def test_exit_statuses(project):
         ("env status", "`rltrack status`"),
         ("push", "`rltrack sync`"),
         ("generation ls", "`rltrack generation list`"),
+        ("help run start", "`rltrack run start --help`"),
+        ("run list --env grid", "`--where env=VALUE`"),
         ("frobnicate", "See `rltrack --help`"),
         ("env register grid.yaml", "Example: rltrack env register --file"),
     ],
@@ -94,9 +96,29 @@ def test_a_near_miss_is_told_what_to_type(tmp_path, typed, meant):
     assert status == 2 and meant in stderr.partition("hint: ")[2]
 
 
+@pytest.mark.heavy
+def test_the_usual_slips_are_answered_with_what_to_do(project):
+    project.train("a", config={"lr": 1})
+    project.tracker.register_generation("g0", checkpoint="a.pt")
+    score = ("eval", "record", "--benchmark", "holdout", "--score", 1, "--checkpoint")
+    child = ("generation", "register", "g1", "--parent", "g0", "--checkpoint", sha(1))
+
+    assert "`rltrack checkpoint list --run run-" in project.error(*score, "a", status=4)["hint"]
+    assert "Its weights are a.pt (checkpoint-" in project.error(*score, "g0", status=4)["hint"]
+    assert "`rltrack checkpoint list`" in project.error(*score, "b.pt", status=3)["hint"]
+    assert (
+        "names no --policy" in project.error(*child, "--collection-run", "a", status=4)["message"]
+    )
+    for order in ("metrics.retrun", "-config.lrr"):
+        assert "does not order them" in project.text("run", "list", "--sort", order)
+    assert "not order" not in project.text("run", "list", "--sort", "config.lr,metrics.return.max")
+    assert "python 3." in project.text("run", "show", "a")
+    assert project.text("retract", "a", "--reason", "wrong").startswith("Retracted a (")
+
+
 def test_every_guess_leads_to_a_command():
     commands = {" ".join(path) for path, _ in every_command()}
-    assert set(GUESSES.values()) - commands == {"--help"}
+    assert set(GUESSES.values()) <= commands
     assert commands.isdisjoint(GUESSES)
 
 

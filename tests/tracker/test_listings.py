@@ -40,6 +40,7 @@ def test_scores_are_listed_newest_first_by_benchmark_checkpoint_or_run(project):
 def test_a_checkpoint_is_listed_once_with_all_that_made_it(project):
     first, second = project.train("a"), project.train("b")
     project.tracker.save_checkpoint("b", "a.pt", step=7)
+    project.tracker.save_checkpoint("a", "a.pt")
     project.tracker.derive_checkpoint(sha(2), ["b.pt", sha(1)], name="soup")
 
     soup, outside, twice, _ = project.tracker.checkpoints()
