@@ -9,6 +9,7 @@ from pydantic import Field, StrictFloat
 
 from rltrack.api import Tracker
 from rltrack.mcp.tool import Tool
+from rltrack.rules.staleness import State
 from rltrack.tracker.annotations import Annotated as Noted
 from rltrack.tracker.annotations import Tagged
 from rltrack.tracker.approvals import ApprovalRow
@@ -19,7 +20,8 @@ from rltrack.tracker.evals import Evaluated
 from rltrack.tracker.generations import GenerationRegistered
 from rltrack.tracker.group_statistics import Paired
 from rltrack.tracker.leaderboard import Leaderboard
-from rltrack.tracker.lineage import Lineage
+from rltrack.tracker.lineage import GenerationRow, Lineage
+from rltrack.tracker.listings import CheckpointRow, EvalRow, LabelledListing
 from rltrack.tracker.plots import Plot
 from rltrack.tracker.promotion import Promoted
 from rltrack.tracker.results import Listing
@@ -155,6 +157,29 @@ def paired(
     )
 
 
+@_tool("rows")
+def checkpoints(
+    tracker: Tracker, run: Reference | None = None, state: State | None = None
+) -> LabelledListing[CheckpointRow]:
+    """The recorded weights, newest first, each with what made it and its state in this checkout."""
+    return tracker.checkpoints(run=run, state=state, limit=None)
+
+
+@_tool("rows")
+def evals(
+    tracker: Tracker,
+    benchmark: Reference | None = None,
+    checkpoint: Weights | None = None,
+    run: Reference | None = None,
+    state: State | None = None,
+) -> LabelledListing[EvalRow]:
+    """Every single score, newest first, with its state in this checkout. To find the best
+    checkpoint, use `leaderboard`, which takes the mean of its attempts."""
+    return tracker.evals(
+        benchmark=benchmark, checkpoint=checkpoint, run=run, state=state, limit=None
+    )
+
+
 @_tool("rows", "unranked", "contaminated")
 def leaderboard(
     tracker: Tracker,
@@ -175,6 +200,18 @@ def contamination(
     """Whether a run, checkpoint or generation, or else any training, has seen a benchmark's tasks.
     `not_checked` does not mean clean."""
     return tracker.check_contamination(benchmark, reference)
+
+
+@_tool("rows", longest=8)
+def generations(
+    tracker: Tracker,
+    parent: Reference | None = None,
+    promoted: bool = False,
+    state: State | None = None,
+) -> LabelledListing[GenerationRow]:
+    """The generations, newest first, each with its parent, promotion and standing. `promoted`
+    keeps only those whose promotion is not void."""
+    return tracker.generations(parent=parent, promoted=promoted, state=state, limit=None)
 
 
 def _hops_or_heads(arguments: Mapping[str, Any]) -> list[str]:

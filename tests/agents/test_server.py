@@ -115,6 +115,9 @@ def test_every_reading_tool_answers_as_the_command_does_and_writes_nothing(progr
         ),
         "leaderboard": ({"benchmark": "holdout", "env": "grid"}, "leaderboard holdout --env grid"),
         "contamination": ({"benchmark": "holdout"}, "contamination check holdout"),
+        "checkpoints": ({"run": "new-0"}, "checkpoint list --run new-0"),
+        "evals": ({"benchmark": "holdout"}, "eval list --benchmark holdout"),
+        "generations": ({"promoted": True}, "generation list --promoted"),
         "lineage": ({"head": "g2"}, "lineage g2"),
         "approvals": ({}, "approval list"),
     }
