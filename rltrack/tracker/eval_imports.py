@@ -81,7 +81,7 @@ def import_evals(
     place = stored_path(WorktreeFiles(workspace.repository), file)
     targets: list[tuple[Pinned | str, list[Score]]]
     if benchmark is None:
-        specs = [(_benchmark_for(*score), score) for score in _rankable(scores)]
+        specs = [(_benchmark_for(results, *score), score) for score in _rankable(scores)]
         targets = [(pin_document(workspace, "benchmark", spec), [score]) for spec, score in specs]
     else:
         targets = [(pin_or_name(workspace, "benchmark", benchmark), scores)]
@@ -135,22 +135,33 @@ def _rankable(scores: list[Score]) -> list[Score]:
     return kept
 
 
-def _benchmark_for(task: EvalTask, metric: EvalMetric) -> dict[str, Any]:
+def _benchmark_for(results: EvalResults, task: EvalTask, metric: EvalMetric) -> dict[str, Any]:
     """Scores under other shots, or on a part of the questions, must not share a ranking."""
     scored = metric.key.removesuffix(",none")
-    is_partial = task.samples_available is not None and task.samples != task.samples_available
     version = [
         task.version or "1",
-        f"{task.few_shot}shot" if task.few_shot else None,
-        f"first{task.samples}" if is_partial else None,
+        f"{_shots(task)}shot" if any(task.shots) else None,
+        _part_asked(results, task),
     ]
     return {
         "name": task.name if len(task.metrics) == 1 else f"{task.name}/{scored}",
         "version": "-".join(filter(None, version)),
-        "task_suite": [task.name, *sorted(task.subtasks)],
+        "task_suite": [task.name, *task.subtasks],
         "scoring_function": scored,
         "direction": metric.direction,
     }
+
+
+def _shots(task: EvalTask) -> str:
+    return "+".join(map(str, task.shots))
+
+
+def _part_asked(results: EvalResults, task: EvalTask) -> str | None:
+    if task.samples_available is None:  # Before 0.4.3, the harness wrote no counts.
+        return f"limit{results.limit:g}" if results.limit else None
+    if task.samples == task.samples_available:
+        return None
+    return f"first{task.samples}" if results.limit else f"picked{task.samples}"
 
 
 def _spec_of(view: View, wanted: Pinned | str) -> dict[str, Any]:
@@ -163,6 +174,8 @@ def _fitting(scores: list[Score], spec: dict[str, Any]) -> Score:
     """The one score that the options, or else the benchmark's tasks and function, single out."""
     names, function = [spec["name"], *spec["task_suite"]], spec["scoring_function"]
     scores = [(t, m) for t, m in scores if t.name in names] or scores
+    pooled = {subtask for task, _ in scores for subtask in task.subtasks}
+    scores = [(t, m) for t, m in scores if t.name not in pooled] or scores
     scores = [(t, m) for t, m in scores if function in (m.key, m.name)] or scores
     if len(scores) > 1:
         raise _which("ambiguous_score", f"which score is for {spec['name']}?", scores)
@@ -186,7 +199,8 @@ def _which(code: str, cause: str, scores: list[Score]) -> BadInput:
 def _source(results: EvalResults, score: Score, place: str) -> EvalImport:
     task, metric = score
     said = {f"model_{key}": value for key, value in asdict(results.model).items()}
-    said |= {key: getattr(task, key) for key in ("task_hash", "few_shot", "dataset", "split")}
+    said |= {key: getattr(task, key) for key in ("task_hash", "dataset", "split")}
+    said |= {"few_shot": _shots(task)}
     said |= {"task_version": task.version, "samples_available": task.samples_available}
     said |= {key: getattr(results, key) for key in ("harness_version", "harness_commit")}
     said |= {"chat_template_sha": results.chat_template_sha}

@@ -45,6 +45,38 @@ def test_early_versions_have_no_filter_or_direction(write):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"results": {"sums": {"bypass,none": 999}}}', "no task scores"),
+        ('{"doc_id": 0, "acc": 1}\n{"doc_id": 1, "acc": 0}\n', "samples, not scores"),
+    ],
+)
+def test_predictions_are_not_scores(write, text, cause):
+    with pytest.raises(BadInput, match=cause):
+        read_eval_results(write("results.json", text))
+
+
+def test_a_group_has_no_direction_where_its_tasks_disagree(write):
+    document = {
+        "results": {"both": {"score,none": 1}},
+        "group_subtasks": {"both": ["a", "b", "c", "both"]},
+        "higher_is_better": {name: {"score": name != "b"} for name in "abc"},
+    }
+    (group,) = read_eval_results(write("results.json", json.dumps(document))).tasks
+
+    assert (group.subtasks, group.metrics[0].direction) == (("a", "b", "c"), None)
+
+
+def test_groups_cannot_multiply_their_members_without_limit(write):
+    names = [f"g{number}" for number in range(500)]
+    members = {name: ["shared"] for name in names} | {"shared": [*range(500)]}
+    document = {"results": {name: {"acc": 1} for name in names}, "group_subtasks": members}
+
+    with pytest.raises(BadInput, match="more than 200,000 members"):
+        read_eval_results(write("results.json", json.dumps(document)))
+
+
 @pytest.mark.parametrize("text", ["", "[]", '{"results": 3}', '{"results": {"a": {"acc": 0.5'])
 def test_a_file_without_whole_results_is_refused(write, text):
     with pytest.raises(BadInput, match=r"results\.json"):

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from project import HOLDOUT, sha
+from project import GRID, HOLDOUT, sha
 from team import holds
 
 RESULTS = {
@@ -16,7 +16,22 @@ RESULTS = {
     "versions": {"sums": 3.0},
     "n-shot": {"sums": 5},
     "n-samples": {"sums": {"original": 1000, "effective": 100}},
-    "config": {"model_args": "pretrained=tiny,token=hunter2hunter2", "random_seed": 7},
+    "config": {
+        "model_args": "pretrained=tiny,token=hunter2hunter2",
+        "random_seed": 7,
+        "limit": 100.0,
+    },
+}
+LEAVES = ("algebra", "history")
+# As the harness writes it: all but the scores and the version is said of the tasks alone.
+NESTED = {
+    "results": {name: {"acc,none": 0.5} for name in ("exam", "science", *LEAVES)},
+    "group_subtasks": {"exam": ["science", "history"], "science": ["algebra"], "history": []},
+    "higher_is_better": {name: {"acc": True} for name in LEAVES},
+    "versions": {"exam": "2"},
+    "n-shot": dict.fromkeys(LEAVES, 5),
+    "n-samples": {name: {"original": 40, "effective": 10} for name in LEAVES},
+    "config": {"limit": 10.0},
 }
 IMPORT = ("eval", "import", "results.json", "--checkpoint")
 
@@ -40,6 +55,32 @@ def test_each_score_goes_to_a_benchmark_made_from_its_task(project):
     assert (record["evidence"], record["samples"], record["seed"]) == ("reported", 100, 7)
     assert project.tracker.leaderboard("sums@3.0-5shot-first100").rows[0].score == 0.5
     assert not holds(project, "hunter2")
+
+
+@pytest.mark.parametrize(
+    ("change", "version"),
+    [
+        ({}, "2-5shot-first20"),
+        ({"config": {"limit": None}, "n-shot": {"algebra": 5}}, "2-0+5shot-picked20"),
+        ({"n-samples": None, "n-shot": None}, "2-limit10"),
+    ],
+)
+def test_a_group_is_ranked_by_how_its_tasks_were_asked(project, change, version):
+    project.write("results.json", NESTED | change)
+    project.data(*IMPORT, sha(1), "--task", "exam")
+
+    assert project.tracker.leaderboard(f"exam@{version}").rows[0].score == 0.5
+
+
+def test_training_on_a_task_contaminates_every_group_above_it(project):
+    project.write("results.json", NESTED)
+    project.write("algebra.json", GRID | {"name": "homework", "task_suite": ["algebra"]})
+    project.train("sft", env=project.root / "algebra.json")
+    project.data(*IMPORT, sha(1), "--task", "exam")
+    (row,) = project.data(*IMPORT, sha(1), "--benchmark", "exam")["rows"]
+
+    assert (row["task"], row["samples"]) == ("exam", 20)
+    assert project.cli("contamination", "check", "exam", "sft.pt")[1].startswith("contaminated")
 
 
 def test_a_second_import_adds_nothing_even_reformatted(project):
@@ -89,5 +130,5 @@ def test_a_folder_stands_for_its_only_results_file(project):
     assert project.error(*folder, status=2)["code"] == "invalid_format"
     project.write("out/model/results_1.json", RESULTS)
     assert len(project.data(*folder)["rows"]) == 3
-    project.write("out/other/results_2.json", RESULTS)
+    project.write("out/other/mine_2026-01-21T03-44-18.458309.json", RESULTS)
     assert project.error(*folder, status=2)["code"] == "ambiguous_results"
