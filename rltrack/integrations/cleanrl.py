@@ -23,6 +23,8 @@ class SummaryWriter(Adapter):
 
     def __init__(self, log_dir: str | os.PathLike[str] | Run | None = None, **options: Any) -> None:
         self.log_dir = os.fspath(log_dir) if isinstance(log_dir, str | os.PathLike) else ""
+        if self.log_dir:  # As TensorBoard's writer does: `--save-model` counts on it.
+            os.makedirs(self.log_dir, exist_ok=True)
         name = os.path.basename(self.log_dir.rstrip("/")) or None
         for unused in ("comment", "purge_step", "max_queue", "flush_secs", "filename_suffix"):
             options.pop(unused, None)
@@ -61,6 +63,9 @@ class SummaryWriter(Adapter):
             self._leave_out("add_hparams, after the first scalar,")
         if metric_dict:
             self._log(metric_dict, None)
+
+    def get_logdir(self) -> str:
+        return self.log_dir
 
     def flush(self) -> None:
         """A scalar is safe once it has been added."""

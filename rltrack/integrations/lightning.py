@@ -10,6 +10,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
+from rltrack.integrations.ancestry import holders_in
 from rltrack.integrations.recorder import Adapter, Recorder, numbers_in
 from rltrack.tracker.run_handle import Run
 
@@ -44,8 +45,9 @@ class RLTrackLogger(Adapter, Logger):
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """Lightning calls this once the hyperparameters are known, before the first step."""
         if model.trainer.state.fn == "fit":
-            self.recorder.training_begins(model.global_step)
-        self._start()
+            self.recorder.training_begins(model.global_step, holders_in(model))
+        restored = model.trainer.ckpt_path
+        self._start(restored if self._checkpoints and os.path.exists(restored or "") else None)
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
@@ -65,7 +67,9 @@ class RLTrackLogger(Adapter, Logger):
         # Lightning says "finished" when Slurm is about to requeue the job.
         self.recorder.finish(_STATUSES.get(status, "stopped"))
 
-    def _start(self) -> None:
+    def _start(self, base: str | None = None) -> None:
         if not self.recorder.is_started:
             seed = os.environ.get("PL_GLOBAL_SEED", "")  # Set by `seed_everything`.
-            self.recorder.start(config=self._settings, seed=int(seed) if seed.isdecimal() else None)
+            self.recorder.start(
+                config=self._settings, seed=int(seed) if seed.isdecimal() else None, base=base
+            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from ray.tune.experiment import Trial
 from ray.tune.logger import LoggerCallback
 
 from rltrack.formats.step_columns import RLLIB, axis_of
+from rltrack.integrations.ancestry import MARK, unknown_run
 from rltrack.integrations.recorder import Recorder, numbers_in
 from rltrack.metrics.points import Number
 from rltrack.tracker.run_handle import Run
@@ -26,18 +28,32 @@ class RLTrackCallback(LoggerCallback):
     def __init__(self, name: str | None = None, *, checkpoints: bool = True, **options: Any):
         self._name, self._checkpoints, self._options = name, checkpoints, options
         self._trials: dict[str, _Trial] = {}
+        self._saved_by: dict[str, str] = {}  # A checkpoint's path, and the run that made it.
 
     @property
     def runs(self) -> dict[str, Run | None]:
-        """By trial id."""
+        """The latest of each trial, by its id."""
         return {key: trial.recorder.run for key, trial in self._trials.items()}
 
     def log_trial_start(self, trial: Trial) -> None:
-        if trial.trial_id in self._trials:  # It was paused, or is being retried.
+        known = self._trials.get(trial.trial_id)
+        if known and known.config is trial.config:  # It was paused, or is being retried.
             return
-        options = dict(self._options)
+        name, options = (
+            f"{self._name or trial.trainable_name}-{trial.trial_id}",
+            dict(self._options),
+        )
+        if known:  # Population Based Training gives it a new config with another's checkpoint.
+            known.recorder.finish("stopped", "its scheduler replaced its config and weights")
+        number = known.number + 1 if known else 1
+        restored = trial.checkpoint and trial.checkpoint.path
+        base = restored if self._checkpoints and os.path.isdir(restored or "") else None
+        if base or (known and restored):  # The user's base is only where the trials began.
+            options.pop("base", None)
         env = options.pop("env", _gymnasium_env)
-        recorder = Recorder(f"{self._name or trial.trainable_name}-{trial.trial_id}", options)
+        recorder = Recorder(f"{name}-{number}" if known else name, options)
+        if restored:
+            recorder.training_begins(0, [{MARK: self._saved_by.get(restored) or unknown_run()}])
         config, seed = dict(trial.config), trial.config.get("seed")
         if type(seed) is int:
             del config["seed"]  # The seeds of a group must have equal configs.
@@ -47,16 +63,22 @@ class RLTrackCallback(LoggerCallback):
             algorithm=trial.trainable_name.lower(),
             seed=seed if type(seed) is int else None,
             config=config,
+            base=base,
         )
-        self._trials[trial.trial_id] = _Trial(recorder)
+        self._trials[trial.trial_id] = _Trial(recorder, trial.config, number)
 
     def log_trial_result(self, iteration: int, trial: Trial, result: dict[str, Any]) -> None:
-        self.log_trial_start(trial)
+        if trial.trial_id not in self._trials:
+            self.log_trial_start(trial)
         self._trials[trial.trial_id].log(result)
 
     def log_trial_save(self, trial: Trial) -> None:
         known, saved = self._trials.get(trial.trial_id), trial.checkpoint
-        if known and saved and self._checkpoints:
+        if not (known and saved) or os.path.dirname(saved.path) != trial.path:
+            return  # Until it saves one, a trial's checkpoint is the one that it took over.
+        if run := known.recorder.run:
+            self._saved_by[saved.path] = run.id
+        if self._checkpoints:
             known.recorder.checkpoint(saved.path, known.step)
 
     def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
@@ -79,8 +101,10 @@ def log_result(run: Run, result: Mapping[str, Any]) -> None:
 
 
 class _Trial:
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    """One of a trial's runs, which `number` counts."""
+
+    def __init__(self, recorder: Recorder, config: object = None, number: int = 1) -> None:
+        self.recorder, self.config, self.number = recorder, config, number
         self.step: int | None = None
         self._iteration: Number = 0
 

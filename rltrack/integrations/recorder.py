@@ -8,11 +8,12 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import rltrack
+from rltrack.integrations.ancestry import MARK, Holder, marked_run, stand_in
 from rltrack.metrics.points import Number, plain_scalar
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
@@ -57,6 +58,9 @@ class Recorder:
         self._waiting: list[Row] = []
         self._retry_at = 0.0
         self._has_trained = False
+        self.trained_by: str | None = None  # The run that last trained the weights before this one.
+        self._holders: Sequence[Holder] = ()
+        self._is_first_run = True
         self._faults: Counter[str] = Counter()
 
     def start(self, *, may_raise: bool = True, **found: Any) -> None:
@@ -104,11 +108,16 @@ class Recorder:
                 notify(f"in all, {times:,} attempts failed to {doing}")
         self._faults.clear()
 
-    def training_begins(self, step: int) -> None:
-        """A trainer that counts from 0 again is making another run."""
-        if step == 0 and self._has_trained and not self._is_borrowed:
+    def training_begins(self, step: int, holders: Sequence[Holder] = ()) -> None:
+        """To count from 0 again, or to go on from another run's weights, is to make a new run."""
+        last = marked_run(holders)
+        is_foreign = self.run is not None and last not in (None, self.run.id, self.trained_by)
+        if ((step == 0 and self._has_trained) or is_foreign) and not self._is_borrowed:
             self.finish("stopped", "its training was interrupted")
             self._forget_run()
+        self.trained_by, self._holders = last, holders
+        if self._is_open:
+            self._mark_weights()
 
     def rewind(self, step: int) -> None:
         """The trainer went back to a checkpoint, and will log `step` anew."""
@@ -126,40 +135,48 @@ class Recorder:
         self._retry_at = time.monotonic() + RETRY_SECONDS
         if self._is_open:  # Its finish failed.
             return
-        settings = self._settings()
         if self.run is not None:
             try:
-                kept = {"env": settings.get("env"), "from_step": self._found.get("from_step")}
+                kept = {"env": self._env(), "from_step": self._found.get("from_step")}
                 self.run = rltrack.start_run(resume=self.run.id, **kept)
             except Refusal as refusal:
                 if refusal.code not in ("resume_mismatch", "environment_was_mutated"):
                     raise
                 notify(f"{refusal.message}, so this is a new run")
                 self._forget_run()
-                settings = self._settings()
-        self.run = self.run or rltrack.start_run(self._name, **settings)
+        self.run = self.run or rltrack.start_run(self._name, **self._settings())
         self._is_open = True
+        self._mark_weights()
         waiting, self._waiting = self._waiting, []
         for row in waiting:
             self.log(*row)
 
+    def _mark_weights(self) -> None:
+        holders, self._holders = self._holders, ()
+        for holder in holders:
+            holder[MARK] = self.run and self.run.id
+
     def _forget_run(self) -> None:
-        self.run, self._is_open, self._has_trained = None, False, False
+        self.run, self._is_open, self._has_trained, self._is_first_run = None, False, False, False
         self.options |= {"resume": None, "from_step": None}
 
     def _settings(self) -> dict[str, Any]:
         is_resumed = self.options.get("resume") is not None
         # A resumed run keeps the settings that it began with.
-        found = {
-            k: v for k, v in self._found.items() if k == "env" or (k == "from_step") == is_resumed
-        }
+        found = {k: v for k, v in self._found.items() if (k == "from_step") == is_resumed}
         settings = found | self.options
         if found.get("config") and self.options.get("config") is not None:
             own = read_document(self.options["config"], "config")
             settings["config"] = found["config"] | own
-        if callable(settings.get("env")):
-            settings["env"] = settings["env"]()
-        return settings
+        # The user's base is where the first run began, and the weights have moved on since.
+        is_base_given = self._is_first_run and settings.get("base") is not None
+        if self.trained_by and not (is_base_given or is_resumed):
+            settings["base"] = found.get("base") or stand_in(self.trained_by)
+        return settings | {"env": self._env()}
+
+    def _env(self) -> Any:
+        env = self.options.get("env", self._found.get("env"))
+        return env() if callable(env) else env
 
     def _retry(self) -> None:
         with self.guard("start the run, so its metrics wait in memory"):

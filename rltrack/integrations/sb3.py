@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 
+from rltrack.integrations.ancestry import MARK, unknown_run
 from rltrack.integrations.recorder import Adapter, Recorder, numbers_in
 from rltrack.tracker.run_handle import Run
 
@@ -28,7 +29,10 @@ class RLTrackCallback(Adapter, BaseCallback):
 
     def _on_training_start(self) -> None:
         model = self.model
-        self.recorder.training_begins(model.num_timesteps)
+        attributes: Any = vars(model)  # `save()` and `load()` carry them, and so the mark.
+        if model._n_updates:
+            attributes.setdefault(MARK, unknown_run())
+        self.recorder.training_begins(model.num_timesteps, [attributes])
         self.recorder.start(
             env=self.training_env,
             algorithm=type(model).__name__.lower(),

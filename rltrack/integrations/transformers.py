@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
+from rltrack.integrations.ancestry import holders_in, marked_run
 from rltrack.integrations.recorder import Adapter, Recorder, numbers_in
 from rltrack.tracker.run_handle import Run
 
@@ -34,7 +38,9 @@ class RLTrackCallback(Adapter, TrainerCallback):
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
     ) -> None:
         if state.is_world_process_zero:
-            self.recorder.training_begins(state.global_step)
+            # Each checkpoint's trainer_state.json keeps the first, and a resume restores it.
+            holders = [state.stateful_callbacks, *holders_in(given["model"])]
+            self.recorder.training_begins(state.global_step, holders)
             from_step = state.global_step + 1 if state.global_step else None
             self.recorder.start(**self._found(args, state, given), from_step=from_step)
 
@@ -54,7 +60,14 @@ class RLTrackCallback(Adapter, TrainerCallback):
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
     ) -> None:
         if state.is_world_process_zero and self._checkpoints:
-            self.recorder.checkpoint(_checkpoint_folder(args, state), state.global_step)
+            with self.recorder.guard("find the checkpoint"):
+                if (
+                    folder := _checkpoint_folder(
+                        args, state, marked_run([state.stateful_callbacks])
+                    )
+                ) is None:
+                    raise FileNotFoundError(f"it is not under {args.output_dir}")
+                self.recorder.checkpoint(folder, state.global_step)
 
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
@@ -66,15 +79,27 @@ class RLTrackCallback(Adapter, TrainerCallback):
     ) -> dict[str, Any]:
         model, kind = getattr(given.get("model"), "name_or_path", ""), type(args).__name__
         settings = {key: value for key, value in args.to_dict().items() if key not in _NOT_SETTINGS}
+        trained_by = self.recorder.trained_by
         # A trainer that is past step 0 has been restored from one of its checkpoints.
-        bases = [_checkpoint_folder(args, state), model] if state.global_step else [model]
+        base = _checkpoint_folder(args, state, trained_by) if state.global_step else None
+        if base is None and trained_by is None and os.path.isdir(model):
+            base = Path(model)
         return {
             "algorithm": kind.removesuffix("Config").lower() if kind.endswith("Config") else None,
             "seed": args.seed,
             "config": settings | {"model": model},
-            "base": next(filter(os.path.isdir, bases), None) if self._checkpoints else None,
+            "base": base if self._checkpoints else None,
         }
 
 
-def _checkpoint_folder(args: TrainingArguments, state: TrainerState) -> str:
-    return os.path.join(args.output_dir or "", f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
+def _checkpoint_folder(
+    args: TrainingArguments, state: TrainerState, run: str | None
+) -> Path | None:
+    """The one that `run` saved at this step. In a search, no callback is told a trial's folder."""
+    trial = "*/" if state.is_hyper_param_search else ""
+    pattern = f"{trial}{PREFIX_CHECKPOINT_DIR}-{state.global_step}/trainer_state.json"
+    for path in Path(args.output_dir or "").glob(pattern):
+        with suppress(OSError, ValueError):  # Another trial may be writing or removing its own.
+            if marked_run([json.loads(path.read_bytes()).get("stateful_callbacks", {})]) == run:
+                return path.parent
+    return None

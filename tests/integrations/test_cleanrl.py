@@ -1,5 +1,6 @@
 import math
 import sys
+from pathlib import Path
 
 import numpy
 import pytest
@@ -51,6 +52,15 @@ def test_numpy_values_nan_and_repeated_steps_are_kept(project, caplog):
     assert project.tracker.run("ppo").config == {"lr": 0.1, "own": 1}
     assert project.tracker.run("ppo").metrics["loss/value"].last == 1
     assert caplog.text.count("add_histogram") == 1
+
+
+def test_the_script_can_save_its_model_in_the_log_folder(project):
+    with SummaryWriter("runs/dqn", env="grid") as writer:
+        writer.add_scalar("return", 1, 0)
+        (model := Path(writer.get_logdir(), "dqn.cleanrl_model")).write_text("weights")
+        writer.checkpoint(model)
+
+    assert project.tracker.run("dqn").checkpoints[0].name == "runs/dqn/dqn.cleanrl_model"
 
 
 def test_closing_while_an_error_ends_the_script_is_a_failure(project):

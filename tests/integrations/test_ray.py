@@ -53,6 +53,39 @@ cut_short = tune.RunConfig(
 tune.Tuner(endless, run_config=cut_short).fit()
 assert [row.status for row in rltrack.Tracker().runs(where="group=cut")] == ["stopped"]
 
+
+class Member(tune.Trainable):
+    def setup(self, config):
+        self.score = config["lr"]
+
+    def step(self):
+        return {"score": self.score}
+
+    def save_checkpoint(self, folder):
+        pathlib.Path(folder, "score").write_text(f"{self.score} {self.trial_id} {self.iteration}")
+
+    def load_checkpoint(self, folder):
+        self.score = float(pathlib.Path(folder, "score").read_text().split()[0])
+
+    def reset_config(self, config):
+        self.setup(config)
+        return True
+
+
+population = tune.schedulers.PopulationBasedTraining(
+    "training_iteration", "score", "max", 1, hyperparam_mutations={"lr": [7]}, synch=True
+)
+tune.Tuner(
+    Member,
+    param_space={"lr": tune.grid_search([1, 2])},
+    tune_config=tune.TuneConfig(scheduler=population, reuse_actors=True),
+    run_config=tune.RunConfig(
+        storage_path=os.path.abspath("population"),
+        stop={"training_iteration": 2},
+        callbacks=[RLTrackCallback("pbt", env="grid", group="pbt")],
+    ),
+).fit()
+
 with rltrack.start_run("alone", env="grid") as run:
     log_result(run, config.build_algo().train())
 """
@@ -78,6 +111,16 @@ def test_each_trial_is_a_run_equal_to_its_own_log(project, script, example):
     assert (recovered.status, failed.status) == ("finished", "failed")
     assert (scores.axis, list(scores.values)) == ("iterations", [1, 20, 30])
     assert len(tracker.run(recovered.id).checkpoints) == 1
+
+    replaced, best, heir = tracker.runs(where="group=pbt", sort="config.lr")
+
+    assert (replaced.status, heir.status, heir.name) == (
+        "stopped",
+        "finished",
+        f"{replaced.name}-2",
+    )
+    assert tracker.run(heir.id).base in [saved.id for saved in tracker.run(best.id).checkpoints]
+    assert list(tracker.series(heir.id, "score").values) == [2]
 
     (imported,) = tracker.import_runs(log.parent, env="grid")
 

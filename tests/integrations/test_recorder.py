@@ -1,13 +1,17 @@
+import json
 import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from project import GRID
+from project import GRID, sha
 
+from rltrack.integrations.ancestry import MARK, unknown_run
 from rltrack.integrations.recorder import Recorder
 from rltrack.tracker.spools import spool_folder
+
+LEAKY = GRID | {"name": "leaky", "task_suite": ["maze-8"]}
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +82,42 @@ def test_training_on_under_another_environment_is_another_run(project, caplog):
 
     assert [(run.env, run.metrics["loss"].count) for run in runs] == [("grid@1", 2), ("cliff@1", 1)]
     assert "so this is a new run" in caplog.text
+
+
+def train(recorder, model, env, step=0):
+    recorder.training_begins(step, [model])
+    recorder.start(env=env, from_step=step or None)
+    recorder.log({"loss": 1}, step + 1)
+    recorder.finish()
+    return recorder.run.id
+
+
+def verdict(project, run):
+    return json.loads(project.cli("--json", "contamination", "check", "holdout", run)[1])["data"]
+
+
+@pytest.mark.parametrize("step", [0, 5])
+def test_weights_that_train_on_in_memory_keep_their_past(project, step):
+    recorder, model = Recorder("ppo", {"base": sha(1)}), {}
+    train(recorder, model, LEAKY)
+
+    assert verdict(project, train(recorder, model, "grid", step))["verdict"] == "contaminated"
+    assert verdict(project, train(recorder, {}, "grid"))["verdict"] == "clean"
+
+
+def test_a_run_is_not_resumed_with_weights_that_another_has_trained(project):
+    recorder, model = Recorder("ppo", {}), {}
+    first = train(recorder, model, "grid")
+    train(Recorder("between", {}), model, LEAKY, 5)
+
+    assert verdict(project, train(recorder, model, "grid", 10))["verdict"] == "contaminated"
+    assert verdict(project, first)["verdict"] == "clean"
+
+
+def test_weights_from_a_run_that_the_store_lacks_are_external(project):
+    run = train(Recorder("ppo", {}), {MARK: unknown_run()}, "grid")
+
+    assert len(verdict(project, run)["external"]) == 1
 
 
 def test_a_fault_is_reported_once_and_then_counted(project, caplog):

@@ -20,6 +20,8 @@ model.set_logger(configure("more", []))
 model.learn(1024, callback=again)
 model.learn(1024, callback=again, reset_num_timesteps=False)
 model.learn(1024, callback=again)
+loaded = PPO.load("ppo.zip", gymnasium.make("CartPole-v0"), n_steps=64)
+loaded.learn(64, callback=RLTrackCallback("loaded"))
 """
 
 
@@ -46,4 +48,4 @@ def test_ppo_learns_and_a_reward_edit_makes_its_run_stale(project, script, examp
     project.write("rewards.py", WRAPPER.replace("0.1", "0.5"))
     stale = {row["name"] for row in project.data("status")["stale"]}
 
-    assert {"ppo", "ppo.zip"} <= stale
+    assert {"ppo", "ppo.zip", "loaded"} <= stale

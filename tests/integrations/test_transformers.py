@@ -27,6 +27,12 @@ trainer.pop_callback(RLTrackCallback)
 trainer.add_callback(RLTrackCallback("more", env="sums"))
 trainer.args.max_steps, trainer.args.hub_token = 4, f"hunter{1 + 1}"  # Not in the source.
 trainer.train(resume_from_checkpoint=True)
+
+trainer.pop_callback(RLTrackCallback)
+trainer.add_callback(RLTrackCallback("trial", env="sums"))
+trainer.args.max_steps = 3
+trainer._get_output_dir = lambda trial: "out/run-0"  # As in a search, which needs a backend.
+trainer.train(trial={})
 """
 
 
@@ -55,6 +61,9 @@ def test_grpo_is_recorded_and_a_planted_question_is_caught(project, script, exam
     assert run.metrics["eval_reward"].last_step == 3
     assert [(saved.name, saved.step) for saved in run.checkpoints] == [("out/checkpoint-3", 3)]
     assert run.base is not None and more.base == run.checkpoints[0].id
+    trial = project.tracker.run("trial")
+    assert [saved.name for saved in trial.checkpoints] == ["out/run-0/checkpoint-3"]
+    assert {saved.id: saved.name for saved in more.checkpoints}[trial.base] == "more (in memory)"
     assert not holds(project, "hunter2")
 
     def check(benchmark):
