@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from array import array
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from rltrack.formats.copies import Copies
 from rltrack.formats.model import Notice
-from rltrack.formats.parsed import Curve, CurveKey, Log
+from rltrack.formats.parsed import CurveKey, Log
 from rltrack.formats.sb3 import tag_workers
 
 # Of two copies of a curve, the first one read is kept: event files hold only float32.
 _READ_LATE = {"tensorboard": 1, "sb3-monitor": 2, "sb3-evaluations": 3}
+_WORTH_A_LOOKUP = 8
 
 
 class _Shape(NamedTuple):
@@ -33,8 +31,8 @@ class _Shape(NamedTuple):
 
 def grouped(logs: list[Log]) -> list[Log]:
     tag_workers(logs)
-    loose = (log for log in logs if log.label is None and log.stated_attempts is None)
-    runs = _Runs()
+    loose = [log for log in logs if log.label is None and log.stated_attempts is None]
+    runs = _Runs(loose)
     merged = {id(log) for log in sorted(loose, key=_precedence) if runs.absorb(log)}
     return [log for log in logs if id(log) not in merged]
 
@@ -45,42 +43,70 @@ def _precedence(log: Log) -> tuple[int, int, int]:
 
 
 class _Runs:
-    def __init__(self) -> None:
+    """A run's place is its number, in the order that they were started."""
+
+    def __init__(self, logs: list[Log]) -> None:
         self._runs: list[Log] = []
-        self._places: dict[Path, dict[_Shape, set[int]]] = defaultdict(dict)
-        self._values: dict[int, array[float]] = {}
+        self._names: list[int] = []  # Equal for runs that have the same curves' names.
+        self._places: dict[Path, dict[_Shape, dict[int, set[int]]]] = defaultdict(dict)
+        self._copies = Copies([curve for log in logs for curve in log.curves.values()])
+        self._place_of_curve: dict[int, int] = {}
 
     def absorb(self, log: Log) -> bool:
         """Add the log to the run that it belongs to. If there is none, it starts a run."""
-        for place, same_home in self._candidates(log):
-            if self._belongs_to(run := self._runs[place], log, same_home):
-                shapes, shape = self._places[run.home], _Shape.of(run)
-                shapes[shape].remove(place)
-                if not shapes[shape]:
-                    del shapes[shape]
-                _merge(run, log)
-                shapes.setdefault(_Shape.of(run), set()).add(place)
-                return True
-        self._places[log.home].setdefault(_Shape.of(log), set()).add(len(self._runs))
-        self._runs.append(log)
-        return False
+        fitting = (
+            at for at, same in self._candidates(log) if self._fits(self._runs[at], log, same)
+        )
+        place = next(fitting, len(self._runs))
+        if is_merged := place < len(self._runs):
+            self._unfile(place)
+            self._names[place] += sum(map(hash, _merge(self._runs[place], log)))
+        else:
+            self._runs.append(log)
+            self._names.append(sum(map(hash, log.curves)) + hash(_first_axis(log)))
+        run = self._runs[place]
+        by_names = self._places[run.home].setdefault(_Shape.of(run), {})
+        by_names.setdefault(self._names[place], set()).add(place)
+        self._place_of_curve |= dict.fromkeys(map(id, log.curves.values()), place)
+        return is_merged
+
+    def _unfile(self, place: int) -> None:
+        run, names = self._runs[place], self._names[place]
+        shapes, shape = self._places[run.home], _Shape.of(run)
+        shapes[shape][names].remove(place)
+        if not shapes[shape][names]:
+            del shapes[shape][names]
+        if not shapes[shape]:
+            del shapes[shape]
 
     def _candidates(self, log: Log) -> Iterator[tuple[int, bool]]:
         own = _Shape.of(log)
         for level, home in enumerate((log.home, *log.home.parents)):
             places: list[int] = []
-            for shape, alike in self._places[home].items():
-                may_hold_it = (shape.owns_home and own.owns_home) or shape.curves > own.curves
+            for shape, by_names in self._places[home].items():
+                one_trainer = level == 0 and shape.owns_home and own.owns_home
+                may_hold_it = one_trainer or (level == 0 and shape.curves > own.curves)
                 if shape.syntax[0] == log.format == "tensorboard":
                     continue  # A folder below is a run of its own to TensorBoard.
-                if shape.syntax != own.syntax or (level == 0 and may_hold_it):
-                    places += alike
+                if shape.syntax != own.syntax or may_hold_it:
+                    for alike in by_names.values():
+                        places += self._narrowed(alike, log, one_trainer)
             yield from ((place, level == 0) for place in sorted(places))
 
-    def _belongs_to(self, run: Log, log: Log, same_home: bool) -> bool:
+    def _narrowed(self, places: set[int], log: Log, one_trainer: bool) -> Iterable[int]:
+        """Of runs with the same curves' names, those that the log's values do not rule out."""
+        if len(places) < _WORTH_A_LOOKUP:
+            return places
+        twins = [log.curves[key] for key, _ in _twins(self._runs[next(iter(places))], log)]
+        if not twins:
+            return places if one_trainer else ()
+        suspects = map(id, self._copies.suspects(twins))
+        return places.intersection(map(self._place_of_curve.get, suspects))
+
+    def _fits(self, run: Log, log: Log, same_home: bool) -> bool:
         one_trainer, has_twins = same_home and run.owns_home and log.owns_home, False
         for key, ours in _twins(run, log):
-            if not self._same_values(run.curves[ours], log.curves[key]):
+            if not self._copies.are_alike(run.curves[ours], log.curves[key]):
                 return False
             has_twins = True
         if one_trainer or not has_twins:
@@ -90,23 +116,9 @@ class _Runs:
             _Shape.of(run).syntax != _Shape.of(log).syntax or log.curves.keys() < run.curves.keys()
         )
 
-    def _same_values(self, first: Curve, second: Curve) -> bool:
-        """Whether the shorter curve's values are all in the longer.
 
-        Steps may differ: Ray counts iterations in its event files and timesteps in its tables.
-        """
-        shorter, longer = sorted(map(self._finite_values, (first, second)), key=len)
-        if shorter and longer[bisect_left(longer, shorter[0], hi=len(longer) - 1)] != shorter[0]:
-            return False  # As for most pairs, which NumPy would take far longer to tell.
-        return bool(np.isin(shorter, longer).all())
-
-    def _finite_values(self, curve: Curve) -> array[float]:
-        """Sorted, at the precision of float32."""
-        if id(curve) not in self._values:
-            with np.errstate(over="ignore"):
-                values = np.array(curve.values, np.float64).astype(np.float32)
-            self._values[id(curve)] = array("f", np.sort(values[np.isfinite(values)]).tobytes())
-        return self._values[id(curve)]
+def _first_axis(log: Log) -> str:
+    return next(iter(log.curves)).axis
 
 
 def _twins(run: Log, log: Log) -> Iterator[tuple[CurveKey, CurveKey]]:
@@ -119,13 +131,14 @@ def _twins(run: Log, log: Log) -> Iterator[tuple[CurveKey, CurveKey]]:
         if log.format == "tensorboard":  # Ray and transformers rename what they send to it.
             names += [key.metric.removeprefix(prefix) for prefix in ("ray/tune/", "train/")]
             names += [key.metric.replace("eval/", "eval_", 1)]
-        axes = dict.fromkeys([key.axis, next(iter(run.curves)).axis])
+        axes = dict.fromkeys([key.axis, _first_axis(run)])
         candidates = (CurveKey(name, axis, key.tags) for name in names for axis in axes)
         if twin := next((candidate for candidate in candidates if candidate in run.curves), None):
             yield key, twin
 
 
-def _merge(run: Log, log: Log) -> None:
+def _merge(run: Log, log: Log) -> list[CurveKey]:
+    """Return the curves that are new to the run."""
     twins = dict(_twins(run, log))
     for key, curve in log.curves.items():
         if key not in twins or len(curve.steps) > len(run.curves[twins[key]].steps):
@@ -139,3 +152,4 @@ def _merge(run: Log, log: Log) -> None:
     run.config = run.config or log.config
     run.environment_id = run.environment_id or log.environment_id
     run.owns_home = run.owns_home or log.owns_home
+    return [key for key in log.curves if key not in twins]

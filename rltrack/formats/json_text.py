@@ -73,20 +73,6 @@ def _is_whole(record: str) -> bool:
 def table_of_objects(source: Source, rows: Iterable[tuple[int, Any]]) -> Table:
     """A column for each key, with nested keys joined by `/`."""
     table = Table(source, "jsonl")
-
-    def add(prefix: str, members: dict[str, Any], line: int, depth: int) -> None:
-        if depth > MAX_DEPTH:
-            raise _too_deep(source, line)
-        for key, value in members.items():
-            name = prefix + key
-            if not isinstance(value, dict) or name == "tags":
-                # A list is no metric, and RLlib's are long: keep only that there was one.
-                table.column(name, line)[line] = [] if isinstance(value, list) else value
-            elif name == "config":
-                table.config = table.config or value
-            else:
-                add(f"{name}/", value, line, depth + 1)
-
     for line, row in rows:
         if not isinstance(row, dict):
             raise source.refusal(
@@ -95,8 +81,22 @@ def table_of_objects(source: Source, rows: Iterable[tuple[int, Any]]) -> Table:
                 'Write each record like {"step": 3, "loss": 0.5}.',
                 line,
             )
-        add("", row, line, 1)
+        _add_members(table, "", row, line, 1)
     return table
+
+
+def _add_members(table: Table, prefix: str, members: dict[str, Any], line: int, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _too_deep(table.source, line)
+    for key, value in members.items():
+        name = prefix + key
+        if not isinstance(value, dict) or name == "tags":
+            # A list is no metric, and RLlib's are long: keep only that there was one.
+            table.column(name, line)[line] = [] if isinstance(value, list) else value
+        elif name == "config":
+            table.config = table.config or value
+        else:
+            _add_members(table, f"{name}/", value, line, depth + 1)
 
 
 def _too_deep(source: Source, line: int | None) -> Exception:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from rltrack.formats.configs import may_be_one
 from rltrack.formats.logs import read_logs
 from rltrack.formats.model import ImportedRun, Notice
+from rltrack.metrics.collector import collector_paused
 from rltrack.metrics.header import Origin
 from rltrack.metrics.points import Points
 from rltrack.metrics.segment import build_segments
@@ -74,6 +75,7 @@ class _Log(NamedTuple):
     is_named: bool  # By the user, who would not want a suffix.
 
 
+@collector_paused()
 def import_runs(
     workspace: Workspace,
     paths: Reference | Iterable[Reference],

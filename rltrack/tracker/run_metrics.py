@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, TextIO
 
+from rltrack.metrics.collector import collector_paused
 from rltrack.metrics.curves import Piece, by_series, curve, without_abandoned
 from rltrack.metrics.header import Origin
 from rltrack.metrics.points import Column, Points, SeriesKey
@@ -83,6 +84,7 @@ class RunMetrics:
                 export_text.write_events(each, stream)
 
 
+@collector_paused()
 def log_file(
     workspace: Workspace, run: Reference, file: Reference | IO[bytes], *, key: str | None = None
 ) -> Logged:

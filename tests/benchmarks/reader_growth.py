@@ -25,7 +25,7 @@ from project import GRID, HOLDOUT, Project, sha
 from rltrack.formats.event_messages import Event
 from rltrack.formats.event_records import framed
 
-WORST_RATIO = 20  # Caches and the garbage collector explain this much. A square would cost 100.
+WORST_RATIO = 16  # The processor's caches explain this much. A square would cost 100.
 MOST_SECONDS = 30
 noise = random.Random(0).random
 
@@ -203,7 +203,7 @@ CASES = {
     "CSV: folders": (500, imported(in_folders)),
     "CSV: copies": (2000, imported(lambda n: each(n, "{}/a.csv", lambda _: "step,m\n0,1\n"))),
     "CSV beside JSONL: files": (
-        300,
+        2000,
         imported(
             lambda n: (
                 each(n, "{}.csv", lambda _: table(3))

@@ -1,5 +1,8 @@
 """How files become runs, and runs become attempts."""
 
+import json
+import math
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -68,6 +71,22 @@ def test_seeds_side_by_side_stay_apart(tmp_path, write):
     write("sac/1/progress.csv", "time/total_timesteps,r\n1,8\n")
 
     assert [run.name for run in read_logs(tmp_path)] == ["seed0", "seed1", "ppo-1", "sac-1"]
+
+
+def test_among_many_seeds_each_copy_finds_its_own_run(tmp_path, write):
+    """A copy may be shorter or longer, or have diverged, and every seed has the same `lr`."""
+    for seed in range(12):
+        scores = [seed + 0.5, seed + 100, seed + 200]
+        write(f"{seed}.csv", "step,lr,r,a,b\n" + "".join(f"1,0.1,{r},0,0\n" for r in scores))
+        copied = [scores[:1], [*scores, 7], [math.nan] * (seed == 2) or [-1]][seed % 3]
+        rows = (json.dumps({"step": 1, "lr": 0.1, "r": r}) + "\n" for r in copied)
+        write(f"{seed}.jsonl", "".join(rows))
+    stems = [[path.stem for path in run.files] for run in read_logs(tmp_path, keep_copies=True)]
+
+    assert sorted(each for each in stems if len(each) > 1) == [
+        ["0", "0", "2"],
+        *([stem, stem] for stem in ("1", "10", "3", "4", "6", "7", "9")),
+    ]
 
 
 def test_the_digest_follows_the_points_and_not_the_path(write):

@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 
@@ -254,3 +255,10 @@ def test_a_table_of_several_seeds_is_not_pooled_in_silence(project, caplog, seco
     project.write("all.csv", f"step,seed,return\n1,0,5\n1,{second_seed},7\n")
     project.tracker.import_runs(["all.csv"], env="grid")
     assert ("--split-by seed" in caplog.text) == is_told
+
+
+def test_garbage_is_collected_again_after_a_refused_import(project):
+    error = project.error("run", "import", "missing.csv", "--env", "grid", status=2)
+
+    assert error["code"] == "file_read_failed"
+    assert gc.isenabled()
