@@ -9,8 +9,8 @@ from itertools import accumulate
 from typing import Any
 
 import orjson
-import zstandard
 
+from rltrack.metrics.contexts import zstd
 from rltrack.metrics.points import Column, MixedColumn, as_column, spell, stored_number
 
 _TYPECODES = {"f64": "d", "f32": "f", "i64": "q"}
@@ -24,10 +24,12 @@ def encode_values(column: Column) -> bytes:
     if len(column) < _ALWAYS_TEXT_BELOW:
         return _text(column)
     middle = max(0, (len(column) - _SAMPLE) // 2)
-    sample = as_column(column[middle : middle + _SAMPLE])
-    tried = ((form, form(sample)) for form in (_text, _shuffled, _scaled))
-    sizes = {form: len(zstandard.compress(text, 1)) for form, text in tried if text}
-    return next(filter(None, (form(column) for form in sorted(sizes, key=sizes.__getitem__))))
+    sample = as_column(column[middle : middle + _SAMPLE]) if len(column) > _SAMPLE else column
+    tried = {form: text for form in (_text, _shuffled, _scaled) if (text := form(sample))}
+    forms = sorted(tried, key=lambda form: len(zstd.compressor.compress(tried[form])))
+    if sample is column:
+        return tried[forms[0]]
+    return next(filter(None, (form(column) for form in forms)))
 
 
 def encode_counter(column: Column) -> bytes:
@@ -60,10 +62,10 @@ def decode_column(form: Any, count: int, *, gaps: bool = False) -> Column:
             column = array("d", [n / unit for n in scaled])
     elif "stride" in form:
         start, stride = form["start"], form["stride"]
-        column = array("q", range(start, start + stride * count, stride))
+        column = array("q", list(range(start, start + stride * count, stride)))
     elif "deltas" in form:
         deltas = decode_column(form["deltas"], count - 1)
-        column = array("q", accumulate(deltas, initial=form["start"]))
+        column = array("q", list(accumulate(deltas, initial=form["start"])))
     else:
         ((name, text),) = form.items()
         column = _unshuffled(_TYPECODES[name], a2b_base64(text, strict_mode=True))
@@ -84,7 +86,7 @@ def _text(column: Column) -> bytes:
 
 def _scaled(column: Column) -> bytes | None:
     """Rounded figures such as 0.25, as counts of their last decimal. None if that is not exact."""
-    if getattr(column, "typecode", "") == "q":
+    if getattr(column, "typecode", "") == "q" or round(column[0], _MOST_DECIMALS) != column[0]:
         return None
     import numpy
 
@@ -132,4 +134,4 @@ def _unshuffled(typecode: str, planes: bytes) -> Column:
     column.frombytes(raw)
     if sys.byteorder == "big":
         column.byteswap()
-    return array("d", column) if typecode == "f" else column
+    return array("d", column.tolist()) if typecode == "f" else column

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rltrack.metrics.header import Origin, parse_header
 from rltrack.metrics.points import Points, SeriesKey, as_column, checked_key
-from rltrack.metrics.segment import build_segments, parse_series, split_segment
+from rltrack.metrics.segment import build_segments, check_series, parse_series, split_segment
 
 ORIGIN = Origin("run-" + "a" * 64, 1, "writer", 0, "nonce")
 integers = st.one_of(
@@ -103,3 +103,29 @@ def test_damaged_frames_are_refused():
             split_segment(damaged)
     with pytest.raises(ValueError, match="instead of 3"):
         parse_series(b'{"steps":[0,1,2],"values":[1,2]}', 3)
+
+
+@pytest.mark.parametrize(
+    ("second", "count"),
+    [
+        (b'{"steps":[0,1.0],"values":[1,2]}', 2),
+        (b'{"steps":[0,null],"values":[1,2]}', 2),
+        (b'{"steps":[0,1],"values":[1,2,3]}', 3),
+        (b'{"steps":[0,1],"values":[1,2],"times":[0,true]}', 2),
+    ],
+)
+def test_a_sound_series_does_not_vouch_for_one_that_resembles_it(second, count):
+    first = b'{"steps":[0,1],"values":[1,2],"times":[0,null]}'
+    check_series([first, first], [2, 2])
+
+    with pytest.raises(ValueError, match="bad series"):
+        check_series([first, second], [2, count])
+
+
+def test_equal_times_of_another_type_are_kept_as_given():
+    steps = as_column([0, 1, 2])
+    given = {"a": [1, 2, 3], "b": [1.0, 2.0, 3.0], "c": [1, 2, 3], "d": [1, 2, 4]}
+    batches = [(SeriesKey(name), Points(steps, steps, as_column(t))) for name, t in given.items()]
+    stored = read(build_segments(ORIGIN, batches))
+
+    assert repr({key.metric: list(parts[0].times) for key, parts in stored.items()}) == repr(given)
