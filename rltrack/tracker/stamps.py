@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-Stamp = tuple[int, int, int, int, int] | None  # Times of change and writing, inode, size, mode.
+Stamp = tuple[int, int, int, int, int] | None  # Changed, inode, size, mode and written.
 
 
 def stamp_of(path: str) -> Stamp:
@@ -28,7 +28,7 @@ def fresh_stamp(path: str) -> Stamp:
 
 
 def stamp_from(seen: os.stat_result) -> Stamp:
-    return seen.st_ctime_ns, seen.st_mtime_ns, seen.st_ino, seen.st_size, seen.st_mode
+    return seen.st_ctime_ns, seen.st_ino, seen.st_size, seen.st_mode, seen.st_mtime_ns
 
 
 def is_settled(stamp: Stamp) -> bool:
