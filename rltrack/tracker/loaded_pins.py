@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import io
+import os
+import sys
 from collections.abc import Collection
 
 from rltrack.records.record import Record
 from rltrack.records.refusals import Refusal
-from rltrack.tracker.digests import pin_digest
+from rltrack.tracker.digests import file_digest, pin_digest
 from rltrack.tracker.loaded_code import Outdated, outdated_packages
-from rltrack.tracker.packages import module_pin
+from rltrack.tracker.packages import module_file, module_pin
 from rltrack.tracker.pins import NOUNS
 from rltrack.tracker.view import View
 
@@ -23,6 +25,7 @@ def loaded_otherwise(
     does the work."""
     if outdated is None:
         return {}
+    _require_own_copies(view.repository.root, version)
     files, packages = version.body["files"], version.body["packages"]
     loaded = {
         name: None if text is None else module_pin(text)
@@ -33,6 +36,39 @@ def loaded_otherwise(
             text = outdated[path]
             loaded[name] = None if text is None else pin_digest(io.BytesIO(text))
     return {name: pin for name, pin in loaded.items() if pin != files.get(name, packages.get(name))}
+
+
+def _require_own_copies(root: str, version: Record) -> None:
+    """An install may lead to another worktree, or hold a copy from before an edit."""
+    for path, pinned in version.body["files"].items():
+        name = _imported_name(root, path)
+        used = module_file(name) if name else None
+        if not used or not os.path.isfile(used) or _is_one_file(used, f"{root}/{path}"):
+            continue
+        if file_digest(None, used, pin_digest) != pinned:
+            raise Refusal(
+                f"{NOUNS[version.kind]}_was_mutated",
+                f"this process imports {name} from {used}, which differs from this"
+                f" checkout's {path}",
+                "Install this checkout with `pip install -e .`, or put it first on PYTHONPATH.",
+                {"id": version.id, "files": [path]},
+            )
+
+
+def _is_one_file(a: str, b: str) -> bool:
+    return a == b or os.path.realpath(a) == os.path.realpath(b)
+
+
+def _imported_name(root: str, path: str) -> str | None:
+    """The module that a source is, if this process has imported its package from anywhere."""
+    parts = path.removesuffix(".py").split("/")
+    if path.endswith(".py") and any(part in sys.modules for part in parts[:-1]):
+        top = len(parts) - 1
+        while top and os.path.exists(os.path.join(root, *parts[:top], "__init__.py")):
+            top -= 1
+        if top < len(parts) - 1 and parts[top] in sys.modules:
+            return ".".join(parts[top:]).removesuffix(".__init__")
+    return None
 
 
 def loaded_before_edit(version: Record, names: Collection[str]) -> Refusal:

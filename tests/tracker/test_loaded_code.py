@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from project import REWARDS
+from project import GRID, REWARDS
 
 pytestmark = pytest.mark.heavy
 
@@ -183,3 +183,19 @@ train("patched")
 """
     execute(project, script)
     assert states(project) == {"patched": "current"}
+
+
+def test_a_source_that_is_imported_from_a_differing_copy_is_refused(project):
+    project.write("envs/grid.json", GRID | {"sources": ["src/arenas"]})
+    for home in ("src", "../installed"):
+        project.write(f"{home}/arenas/__init__.py", "")
+        project.write(f"{home}/arenas/scoring.py", REWARDS)
+    script = """
+sys.path.append("../installed")
+import arenas
+train("alike")
+edit("src/arenas/scoring.py")
+train("unaware")
+"""
+    assert execute(project, script).stdout == "environment_was_mutated ['src/arenas/scoring.py']\n"
+    assert states(project) == {"alike": "stale"}
