@@ -38,7 +38,7 @@ def monitor_log(table: Table) -> Log:
     episodes = sorted(table.with_numbers(table.lines()))
     columns = defaultdict(dict, table.numeric_columns(set(episodes)))
     length_column, time_column = table.find("l") or "l", table.find("t") or "t"
-    start, total = _START.search(table.preamble), 0
+    start, total, latest = _START.search(table.preamble), 0, 0.0
     for line in episodes:
         length = as_step(columns[length_column].get(line))
         if length is None or as_step(total := total + length) is None:
@@ -49,6 +49,9 @@ def monitor_log(table: Table) -> Log:
                 line,
             )
         elapsed = columns[time_column].get(line)
+        if elapsed is not None:
+            # `override_existing=False` appends no header, so the new start's time is unknown.
+            start, latest = start if elapsed >= latest else None, elapsed
         clock = clock_ms(float(start[1]) + elapsed) if start and elapsed is not None else None
         for name, numbers in columns.items():
             if line in numbers:

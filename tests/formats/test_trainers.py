@@ -154,3 +154,12 @@ def test_an_mlflow_run_keeps_a_name_like_a_number_and_its_models_are_no_runs(tmp
     write(f"1/models/m-{'a' * 32}/metrics/acc", "10 0.5 2 abc\n")
 
     assert [(run.name, run.notices) for run in read_logs(tmp_path)] == [("1e-4", ())]
+
+
+def test_episodes_that_a_later_process_appended_to_a_monitor_have_no_time(write):
+    text = '#{"t_start": 1700000000}\nr,l,t\n1,10,1.0\n2,10,5.0\n3,10,0.5\n4,10,9.0\n'
+    (run,) = read_logs(write("monitor.csv", text))
+    series = run.attempts[0].series[0]
+
+    assert list(series.steps) == [10, 20, 30, 40]
+    assert series.wall_clock_ms == [1_700_000_001_000, 1_700_000_005_000, None, None]
