@@ -11,11 +11,13 @@ from collections.abc import Iterable
 from rltrack.metrics.header import Header
 from rltrack.records.edges import FLOWS, Edge
 from rltrack.records.record import Record, canonical
+from rltrack.records.refusals import BadInput
 from rltrack.store.lock import locked
 from rltrack.system import is_on_local_disk
 
 # Raise it when the tables, the summaries or the set of known records change.
 _VERSION = 5
+_OLDEST_SQLITE = (3, 26)
 _BUSY_MILLISECONDS = 30_000
 MOST_SHORTLISTED = 16
 _CELLS = ", ".join(f"c{place}" for place in range(MOST_SHORTLISTED))
@@ -65,6 +67,18 @@ def seal_of(source: str, target: str) -> int:
 def _edge_row(edge: Edge, via: int) -> tuple[int, str, int, int, int | None]:
     seal = seal_of(edge.source, edge.target) if "staleness" in FLOWS.get(edge.type, ()) else None
     return key_of(edge.source), edge.type, key_of(edge.target), via, seal
+
+
+def require_capable_sqlite() -> None:
+    """For when a query has failed, which an old SQLite reports as if the index were at fault."""
+    with contextlib.closing(_connect(":memory:")) as probe, contextlib.suppress(sqlite3.Error):
+        if sqlite3.sqlite_version_info >= _OLDEST_SQLITE and probe.execute("SELECT json('1')"):
+            return
+    raise BadInput(
+        "sqlite_too_old",
+        f"this Python has SQLite {sqlite3.sqlite_version}; rltrack needs 3.26 or later, with JSON",
+        "Use a Python that brings its own, as conda's and uv's do.",
+    )
 
 
 def _connect(path: str) -> sqlite3.Connection:

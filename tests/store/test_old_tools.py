@@ -1,7 +1,8 @@
-"""A git that is too old is named as the cause, before anything is written."""
+"""A git or an SQLite that is too old is named as the cause."""
 
 import os
 import shutil
+import sqlite3
 
 import pytest
 from project import Project, refused
@@ -46,3 +47,9 @@ def test_a_store_that_an_old_git_cannot_read_is_not_called_damaged(project, inst
     install(version)
     with refused("git_missing"):
         Project(project.root).tracker.status()
+
+
+def test_a_query_that_an_old_sqlite_fails_is_not_blamed_on_the_index(project, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 13, 0))
+    with refused("sqlite_too_old"):
+        project.tracker.read(lambda view: view.facts._column("SELECT * FROM pragma_of_later"))
