@@ -21,6 +21,8 @@ _INHERITED = (
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
     "GIT_WORK_TREE",
+    # Editors set these for the git that they run, and they change what our patterns match.
+    *(f"GIT_{style}_PATHSPECS" for style in ("GLOB", "ICASE", "LITERAL", "NOGLOB")),
 )
 _OLDEST_GIT = (2, 39)
 _GET_GIT = "Install git 2.39 or later. Without root, `conda install -c conda-forge git` does."
@@ -95,11 +97,22 @@ def require_recent_git() -> None:
         raise BadInput("git_missing", f"{said} is too old for rltrack", _GET_GIT)
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:
+        raise BadInput(
+            "not_a_repository",
+            "the working directory has been deleted, as a change of branch can do",
+            "Change to your project's folder again.",
+        ) from None
+
+
 class Repository:
     """One checkout. Its worktrees share `common_dir`, and so the store."""
 
     def __init__(self, start: str | os.PathLike[str]) -> None:
-        folder = os.path.abspath(start)
+        folder = absolute(start)
         asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
         found = run_git(folder, "rev-parse", "--path-format=absolute", *asked, check=False)
         if found.returncode:
@@ -111,6 +124,12 @@ class Repository:
         if found.stdout.startswith(b"--"):  # It prints an option that it does not know.
             require_recent_git()
         lines = os.fsdecode(found.stdout).split("\n")
+        if len(lines) != len(asked) + 1:
+            raise BadInput(
+                "not_a_repository",
+                f"the path of {folder!r}, or of its git directory, holds a line break",
+                "Rename that folder.",
+            )
         self.root, self.git_dir, self.common_dir, self.hash_name = lines[:4]
         self.home = os.path.join(self.common_dir, "rltrack")  # All that is local to this clone.
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from rltrack.records.refusals import TryAgain
+from rltrack.records.refusals import BadInput, TryAgain
 from rltrack.system import host_name, in_forked_child, try_lock, unlock
 
 _DEFAULT_WAIT_SECONDS = "30"
@@ -39,12 +39,12 @@ def locked(path: str, is_needed: Callable[[], object] = lambda: True) -> Iterato
 
 
 def _wait_for(descriptor: int, is_needed: Callable[[], object]) -> bool:
-    began, pause = time.monotonic(), 0.0005
+    began, pause, patience = time.monotonic(), 0.0005, _patience()
     while not try_lock(descriptor):
         if not is_needed():
             return False
         waited = time.monotonic() - began
-        if waited > float(os.environ.get("RLTRACK_LOCK_SECONDS", _DEFAULT_WAIT_SECONDS)):
+        if waited > patience:
             holder = os.read(descriptor, 128).decode(errors="replace").strip()
             raise TryAgain(
                 "lock_conflict",
@@ -55,6 +55,18 @@ def _wait_for(descriptor: int, is_needed: Callable[[], object]) -> bool:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.004)
     return True
+
+
+def _patience() -> float:
+    given = os.environ.get("RLTRACK_LOCK_SECONDS") or _DEFAULT_WAIT_SECONDS
+    try:
+        return float(given)
+    except ValueError:
+        raise BadInput(
+            "invalid_lock_seconds",
+            f"RLTRACK_LOCK_SECONDS is {given!r:.40}",
+            "Set it to a number of seconds, such as 120.",
+        ) from None
 
 
 def _let_go() -> None:

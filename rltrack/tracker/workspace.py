@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
 from rltrack.records.refusals import Refusal
-from rltrack.store.git import Repository
-from rltrack.store.index import IndexDamaged
+from rltrack.store.git import Repository, absolute
+from rltrack.store.index import IndexDamaged, require_capable_sqlite
 from rltrack.store.memo import Memo
 from rltrack.store.store import Store, interrupted
 from rltrack.store.transaction import Transaction
@@ -44,7 +44,7 @@ class Workspace:
     """A checkout and its store. Threads and forked children may share it."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._folder = None if path is None else os.path.abspath(path)
+        self._folder = None if path is None else absolute(path)
         self.repository = Repository(self._folder or ".")
         self._local = threading.local()
 
@@ -54,7 +54,7 @@ class Workspace:
 
     def locate(self, path: str | os.PathLike[str]) -> str:
         """Relative paths start at the folder that was opened, or else at the working directory."""
-        return os.path.abspath(os.path.join(self._folder or "", path))
+        return absolute(os.path.join(self._folder or "", path))
 
     def reuse_answers(self) -> None:
         """For a server: this thread's reads keep their slow steps until the store changes.
@@ -175,6 +175,8 @@ class Workspace:
         raise interrupted()
 
     def _prepare_retry(self, error: Exception) -> None:
+        if isinstance(error, sqlite3.Error):
+            require_capable_sqlite()
         if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
             if self.store.index_handle.move_to_memory():
                 return
