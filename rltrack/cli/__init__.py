@@ -170,9 +170,19 @@ def root() -> None:
     """Git-native provenance for reinforcement learning: is this result still valid?"""
 
 
+def _open_closed_streams() -> None:
+    """A daemon may have none. In this order each gets its usual number, which children inherit."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, encoding="utf-8", closefd=False))
+
+
 def main(arguments: list[str] | None = None) -> int:
     if arguments is None:  # The process is ours.
         arguments = sys.argv[1:]
+        _open_closed_streams()
         atexit.register(gc.freeze)  # Its last search for garbage took a seventh of `status`.
     ours = arguments[: arguments.index("--")] if "--" in arguments else arguments
     as_json = "--json" in ours

@@ -258,3 +258,10 @@ def test_output_to_a_full_disk_is_no_fault_of_ours(project, options):
         command = [RLTRACK, "-C", project.root, "status", *options]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr.split(":")[0]) == (4, "error (disk_full)")
+
+
+@pytest.mark.heavy
+def test_commands_run_without_standard_streams(project):
+    script = '"$0" env list <&- >&- 2>&- || exit 9; "$0" env register --file - <&- >&-'
+    done = subprocess.run(["sh", "-c", script, RLTRACK], cwd=project.root, capture_output=True)
+    assert done.returncode == 2, done.stderr
