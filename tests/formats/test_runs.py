@@ -78,7 +78,7 @@ def test_among_many_seeds_each_copy_finds_its_own_run(tmp_path, write):
     for seed in range(12):
         scores = [seed + 0.5, seed + 100, seed + 200]
         write(f"{seed}.csv", "step,lr,r,a,b\n" + "".join(f"1,0.1,{r},0,0\n" for r in scores))
-        copied = [scores[:1], [*scores, 7], [math.nan] * (seed == 2) or [-1]][seed % 3]
+        copied = [scores[:1], [*scores, seed + 300], [math.nan] * (seed == 2) or [-1]][seed % 3]
         rows = (json.dumps({"step": 1, "lr": 0.1, "r": r}) + "\n" for r in copied)
         write(f"{seed}.jsonl", "".join(rows))
     stems = [[path.stem for path in run.files] for run in read_logs(tmp_path, keep_copies=True)]
