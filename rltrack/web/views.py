@@ -93,8 +93,10 @@ def leaderboards(asked: Asked) -> Context:
     mixed = whole.details.get("environments", []) if is_mixed else []
     # In a report, each choice would be a page of its own for every benchmark.
     offered = tracker.environments().rows if asked.is_live else []
+    criteria = tracker.benchmark(chosen).spec["pass_criteria"]
     return {
         "benchmarks": benchmarks,
+        "pass_marks": {bound: mark for bound, mark in criteria.items() if mark is not None},
         "chosen": chosen,
         "boards": [whole, *map(board, mixed[:_MOST_BOARDS])],
         "further": mixed[_MOST_BOARDS:],

@@ -23,7 +23,12 @@ EXPECTED = {
     "curves": ["mean and range of 3 seeds", "different environments"],
     "graph": ["grid@1", "model-0.70.pt"],
     "lineage": ["The gap is widening", "+0.21", f"third{HOSTILE}"],
-    "leaderboards": ["model-0.90.pt", "Not ranked", f"trained on sim{HOSTILE}@1"],
+    "leaderboards": [
+        "model-0.90.pt",
+        "Not ranked",
+        "a pass is at least 0.8",
+        f"trained on sim{HOSTILE}@1",
+    ],
     "sweeps": [f"Winner: rates{HOSTILE}-arm-2"],
     "transfers": [f"target: robot{HOSTILE}@1", "+0.3591"],
     "budgets": ["3 of 4 spent", "0 of 1.5 spent", f"q1{HOSTILE}"],
@@ -89,6 +94,17 @@ def test_every_view_opens_and_names_stay_text(visit, full, medium):
     expect(page.locator(".note pre")).to_have_text(f"A first try. {HOSTILE}")
     choose(page, "curves").get_by_label("Metric").select_option(f"loss{HOSTILE}")
     expect(page.locator(".ytitle")).to_have_text(f"loss{HOSTILE}")
+
+
+def test_plotly_is_asked_for_while_the_points_are_on_their_way(visit, full):
+    page, held = visit(full, "#/runs"), []
+    assert page.evaluate("typeof Plotly") == "undefined"
+    page.route("**/traces?*", lambda route: held.append(route))
+    with page.expect_request("**/plotly.js?*"), page.expect_request("**/traces?*"):
+        page.get_by_role("navigation", name="Views").get_by_text("Curves").click()
+    page.wait_for_function("() => globalThis.Plotly")
+    held[0].continue_()
+    assert drawn(page)
 
 
 def test_no_view_overflows_a_phone_and_the_theme_switches(visit, full):

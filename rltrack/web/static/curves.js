@@ -188,9 +188,11 @@ function mountCurves(form) {
     form.ariaBusy = true;
     const ids = wanted.runs.map((run) => run.id);
     try {
-      const found = await source.traces(ids, wanted.metric, wanted.axis, wanted.window);
-      if (!globalThis.Plotly) sketch(chart, bundled(found, wanted, catalogue.groups));
-      await source.plotly();
+      const points = source.traces(ids, wanted.metric, wanted.axis, wanted.window).then((found) => {
+        if (!globalThis.Plotly) sketch(chart, bundled(found, wanted, catalogue.groups));
+        return found;
+      });
+      const [found] = await Promise.all([points, source.plotly()]);
       if (ours !== turn || !form.isConnected) return;
       [traces, settings] = [found, wanted];
       await draw();
