@@ -8,7 +8,7 @@ from functools import cached_property
 
 from rltrack.execution.executors.interface import Executor, Probe, lacks_devices
 from rltrack.execution.executors.job import Job
-from rltrack.execution.executors.worker import start_worker
+from rltrack.execution.executors.worker import cause_of_death, start_worker
 
 
 class LocalExecutor(Executor):
@@ -41,7 +41,7 @@ class LocalExecutor(Executor):
             gpus = sorted(self._gpus, key=used.count)[: job.gpus]
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         self._workers[worker := start_worker(home, variables)] = gpus
-        return lambda: None if worker.poll() is None else f"exit status {worker.returncode}"
+        return lambda: cause_of_death(worker)
 
     @cached_property
     def _gpus(self) -> list[str]:

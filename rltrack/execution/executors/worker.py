@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import select
@@ -69,6 +70,12 @@ def has_ended(worker: subprocess.Popen[bytes], seconds: float) -> bool:
     with contextlib.suppress(subprocess.TimeoutExpired):
         worker.wait(seconds)
     return worker.returncode is not None
+
+
+def cause_of_death(worker: subprocess.Popen[bytes]) -> str | None:
+    if worker.poll() == os.EX_IOERR:
+        return "it could not write in the job's folder; check the free space"
+    return None if worker.returncode is None else f"exit status {worker.returncode}"
 
 
 def job_variables(job: Job, root: str) -> dict[str, str]:
@@ -178,4 +185,11 @@ def main(home: str, is_scratch: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:] == ["scratch"])
+    try:
+        main(sys.argv[1], sys.argv[2:] == ["scratch"])
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            raise
+        with contextlib.suppress(OSError):  # Its log is on the same disk.
+            os.write(2, f"rltrack: cannot write: {error}\n".encode())
+        sys.exit(os.EX_IOERR)
