@@ -14,7 +14,7 @@ from rltrack.records.refusals import BadInput, Refusal, TryAgain
 from rltrack.store.disk import storage_faults
 from rltrack.store.facts import Facts
 from rltrack.store.git import GitError, Repository
-from rltrack.store.index import Index, IndexDamaged
+from rltrack.store.index import Index, IndexDamaged, require_capable_sqlite
 from rltrack.store.index_handle import IndexHandle
 from rltrack.store.indexing import Indexer, Summarize
 from rltrack.store.journal import Journal, Position
@@ -320,6 +320,7 @@ class Store:
                 except RefMoved:
                     continue
                 except (IndexDamaged, sqlite3.DatabaseError):
+                    require_capable_sqlite()
                     self.discard_index()
         raise interrupted()
 
