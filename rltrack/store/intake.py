@@ -77,14 +77,13 @@ def _add_segment(index: Index, blob: str, data: bytes, line: bytes, header: Head
 
 def decode_segment(data: bytes) -> tuple[bytes, Header]:
     """A sound header says nothing of the points behind it, so they are decoded too."""
-    from rltrack.metrics.segment import parse_series, split_segment
+    from rltrack.metrics.segment import check_series, split_segment
 
     first, *lines = split_segment(data)
     header = parse_header(first)
     if len(lines) != len(header.series):
         raise ValueError("its series are not those that its header lists")
-    for line, summary in zip(lines, header.series.values(), strict=True):
-        parse_series(line, summary.points)
+    check_series(lines, (summary.points for summary in header.series.values()))
     return first, header
 
 
