@@ -184,6 +184,22 @@ def test_a_vector_of_copies_is_the_same_version_with_a_seed_for_each(project, mo
         envs.close()
 
 
+class Weighted(gym.vector.VectorWrapper):
+    def __init__(self, env, *weights):
+        super().__init__(env)
+        self.weights, self.per_copy = list(weights), [0] * env.num_envs
+
+
+@pytest.mark.parametrize(
+    "wrapper", [wrappers.vector.ClipReward, wrappers.vector.RescaleAction, Weighted]
+)
+def test_a_vector_wrapper_counts_by_its_settings_and_not_by_its_width(project, wrapper):
+    def wrapped(width, least):
+        return version(project, wrapper(gym.make_vec("Pendulum-v1", width), least, 0))
+
+    assert wrapped(3, -1) == wrapped(4, -1) != wrapped(3, -2)
+
+
 def test_a_natively_vectorised_environment_is_one_version_at_any_width(project):
     narrow, wide = (gym.make_vec("CartPole-v1", count) for count in (2, 4))
     wide.reset(seed=0)
@@ -193,7 +209,7 @@ def test_a_natively_vectorised_environment_is_one_version_at_any_width(project):
 @pytest.mark.heavy
 def test_stable_baselines3_vectors_are_seen_through(project):
     from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+    from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 
     plain, dummy = version(project, cartpole()), make_vec_env("CartPole-v1", 2, seed=10)
     run = start(project, dummy)
@@ -207,6 +223,7 @@ def test_stable_baselines3_vectors_are_seen_through(project):
     normalised.step([0, 1])
     assert version(project, normalised) == before
     assert len({plain, before, version(project, VecNormalize(dummy, gamma=0.8))}) == 3
+    assert version(project, VecFrameStack(dummy, 2)) != version(project, VecFrameStack(dummy, 4))
 
 
 @pytest.mark.parametrize(

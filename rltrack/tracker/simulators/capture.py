@@ -216,13 +216,25 @@ def _layer(layer: Any, arguments: dict[str, Any], describer: Describer) -> dict[
     if arguments and is_a(layer, *_WRAPPERS) and _is_installed_class(kind):
         # Its arguments say what these would, and a buffer may be filled through another name.
         attributes = {k: v for k, v in attributes.items() if isinstance(v, int | float | str)}
-    if _is_vector(layer):  # Its arrays and spaces have a row for each copy.
-        batched = ("numpy.ndarray", "gymnasium.spaces.space.Space", "builtins.list")
-        attributes = {k: v for k, v in attributes.items() if not is_a(v, *batched)}
+    if _is_vector(layer):
+        attributes = {k: v for k, v in attributes.items() if not _is_batched(v, layer)}
     described = {
         "class": class_name(type(layer)),
         "arguments": settings(arguments),
         "attributes": settings(attributes),
         "uses": describer.code_of(type(layer)),
     }
+    # Gymnasium's vector ClipReward and others leave their arguments with a single wrapper.
+    if _is_vector(layer) and is_a(single := vars(layer).get("wrapper"), *_WRAPPERS):
+        described["wrapper"] = _layer(single, _constructor_arguments(single), describer)
+    if is_a(layer, f"{_SB3}.vec_env.vec_frame_stack.VecFrameStack"):  # It keeps no `n_stack`.
+        described["observation_space"] = describer.value(layer.observation_space)
     return {key: value for key, value in described.items() if value}
+
+
+def _is_batched(value: Any, vector: Any) -> bool:
+    """Whether it has a row for each copy. In a user's class, other arrays are settings."""
+    if not is_a(value, "numpy.ndarray", "builtins.list"):
+        return is_a(value, "gymnasium.spaces.space.Space")
+    lengths = [len(value)] if isinstance(value, list) else value.shape
+    return _is_installed_class(type(vector)) or vector.num_envs in lengths
