@@ -116,9 +116,11 @@ class Repository:
         asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
         found = run_git(folder, "rev-parse", "--path-format=absolute", *asked, check=False)
         if found.returncode:
+            said = complaint(found.stderr)
+            cause = "" if "not a git repository (or any" in said else f" ({said})"
             raise BadInput(
                 "not_a_repository",
-                f"{folder} is not in a git checkout ({complaint(found.stderr)})",
+                f"{folder} is not in a git checkout{cause}",
                 "Change to your project's folder, or run `git init` and then `rltrack init`.",
             )
         if found.stdout.startswith(b"--"):  # It prints an option that it does not know.

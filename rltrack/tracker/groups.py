@@ -42,7 +42,8 @@ def load_groups(view: View, wanted: list[str], ignore: Collection[str]) -> list[
             raise NotFound(
                 "not_found",
                 f"every run of {name!r} is retracted" if runs else f"no group is named {name!r}",
-                f"Start runs with --group. There are: {some(known) or 'none'}.",
+                "A run joins its group as it starts: give --group NAME, or group= in Python."
+                + (f" There are: {some(known)}." if known else ""),
                 {"reference": name},
             )
         called = names(view.facts, [run.id for run in standing])

@@ -19,11 +19,8 @@ from rltrack.tracker.view import View
 
 Reference = str | os.PathLike[str]
 _LISTERS = {
-    **{
-        kind: f"{kind} list"
-        for kind in ("env", "benchmark", "run", "approval", "study", "candidate")
-    },
-    "generation": "lineage",
+    **{kind: f"{kind} list" for kind in ("env", "benchmark", "run", "checkpoint", "eval")},
+    **{kind: f"{kind} list" for kind in ("generation", "approval", "study", "candidate")},
     "loop": "loop status",
 }
 _ID_PREFIX = re.compile(r"(?:([a-z_]+)-)?([0-9a-f]{4,64})")

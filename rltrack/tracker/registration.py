@@ -21,7 +21,7 @@ from rltrack.tracker.loaded_pins import RESTART, loaded_before_edit, loaded_othe
 from rltrack.tracker.local import remember, worktree_token
 from rltrack.tracker.packages import package_pin
 from rltrack.tracker.pins import NOUNS, Pinned, meaning, pin, spec_paths, task_files
-from rltrack.tracker.references import ambiguous, candidates
+from rltrack.tracker.references import ambiguous, candidates, declared_in
 from rltrack.tracker.results import Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.task_index import prepare_task_index, record_task_index
@@ -128,7 +128,7 @@ def use_version(
     view: View, kind: str, given: Pinned | str, outdated: Outdated | None = None
 ) -> str:
     """The version that new work really runs: the checkout's, but for any `outdated` modules."""
-    version = register(view, given).id if isinstance(given, Pinned) else _current(view, kind, given)
+    version = _given(view, given) if isinstance(given, Pinned) else _current(view, kind, given)
     if outdated is not None:
         version = _as_loaded(view, view.facts.get(version), outdated)
     if is_retracted(view.facts, version):
@@ -160,6 +160,14 @@ def _as_loaded(view: View, version: Record, outdated: Outdated) -> str:
         f" recorded on the earlier {label_of(view.facts, older)} ({short(older)}). {RESTART}"
     )
     return older
+
+
+def _given(view: View, pinned: Pinned) -> str:
+    """A script that names its spec file would otherwise start a new version without a word."""
+    registered = register(view, pinned)
+    if registered.created and pinned.path and len(declared_in(view, pinned.path)) > 1:
+        notify(f"{registered.name} changed, so it is now {short(registered.id)}")
+    return registered.id
 
 
 def _current(view: View, kind: str, reference: str) -> str:

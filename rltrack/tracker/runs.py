@@ -230,7 +230,7 @@ def end_run(
         raise Refusal(
             "run_has_no_metrics",
             f"{name} has logged no finite value",
-            "Log its metrics first, or end it with the status `failed`.",
+            "Log its metrics first, or end it with `--status failed` or `--status stopped`.",
         )
     add_finish(view, state, status, reason, exit_code)
     return Finished(run, True, name, status)
