@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import enum
 import json
 import os
 import re
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from rltrack.records.config_objects import config_fields, described, omegaconf_values
 from rltrack.records.refusals import BadInput
 
 MAX_DOCUMENT_BYTES = 16 << 20
@@ -110,50 +109,6 @@ def parse_document(data: bytes, source: str) -> dict[str, Any]:
     return plain_object(parsed, source)
 
 
-def config_fields(value: Any) -> Mapping[Any, Any] | None:
-    """The settings of a mapping, dataclass, namespace, pydantic, attrs or OmegaConf object."""
-    if isinstance(value, type):
-        return None
-    kind = type(value)
-    if kind.__module__.startswith("omegaconf."):
-        return dict(_resolved(value)) if isinstance(value, Mapping) else None
-    if isinstance(value, Mapping):
-        return value
-    if hasattr(kind, "__dataclass_fields__"):
-        import dataclasses
-
-        names = [field.name for field in dataclasses.fields(value)]
-    elif hasattr(kind, "__pydantic_fields__"):
-        return dict(value)
-    elif hasattr(kind, "__attrs_attrs__"):
-        names = [field.name for field in kind.__attrs_attrs__]
-    elif isinstance(value, tuple) and hasattr(kind, "_fields"):
-        names = list(kind._fields)
-    elif any(base.__name__ in ("Namespace", "SimpleNamespace") for base in kind.__mro__):
-        return dict(vars(value))
-    else:
-        return None
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
-
-
-def _resolved(node: Any) -> Any:
-    """OmegaConf's values, but the text of those that are unset or fetch a secret."""
-    written = sys.modules["omegaconf"].OmegaConf.to_container(node, resolve=False)
-    found = {}
-    for key, text in written.items() if isinstance(written, dict) else enumerate(written):
-        found[key] = text
-        if isinstance(text, str) and re.search(
-            r"\$\{\s*oc\.env:.*(?i:key|token|secret|pass)", text
-        ):
-            continue
-        try:
-            value = node[key]
-        except Exception:  # noqa: BLE001  `???`, or whatever a user's resolver raises.
-            continue
-        found[key] = _resolved(value) if type(value).__module__.startswith("omegaconf.") else value
-    return found if isinstance(written, dict) else list(found.values())
-
-
 def plain_object(value: Any, source: str) -> dict[str, Any]:
     """Copy a mapping into JSON's own types, within the limits on depth and size."""
     left = MAX_VALUES
@@ -174,32 +129,17 @@ def plain_object(value: Any, source: str) -> dict[str, Any]:
             except DuplicateKey as error:
                 raise BadInput("duplicate_key", f"{source}: {error}", "Keep one of them.") from None
         if type(item).__module__.startswith("omegaconf.") and isinstance(item, Sequence):
-            item = _resolved(item)
+            item = omegaconf_values(item)
         if isinstance(item, list | tuple | range):
             return [plain(element, depth + 1) for element in item]
         if isinstance(item, set | frozenset):
             return sorted((plain(element, depth + 1) for element in item), key=repr)
         if hasattr(item, "tolist") and not isinstance(item, type):
             return plain(item.tolist(), depth + 1)
-        return _described(item)
+        return described(item)
 
     result: dict[str, Any] = plain(value, 0)
     return result
-
-
-def _described(item: Any) -> Any:
-    """Stable text for a value that JSON has no type for: never a memory address."""
-    if isinstance(item, enum.Enum) and type(item.value) in (str, int, float):
-        return item.value
-    for scalar in (float, int):
-        if isinstance(item, scalar):
-            return scalar(item)
-    if hasattr(item, "isoformat"):
-        return item.isoformat()
-    named = item if hasattr(item, "__qualname__") else type(item)
-    if named is item or " at 0x" in str(item):
-        return f"{named.__module__}.{named.__qualname__}"
-    return str(item)
 
 
 def _too_large(source: str, cause: str) -> BadInput:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from rltrack.records.config_objects import config_fields
 from rltrack.records.documents import (
     MAX_DOCUMENT_BYTES,
-    config_fields,
     parse_document,
     plain_object,
 )

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 from project import refused
 
@@ -44,6 +46,22 @@ def test_a_config_object_is_counted_to_its_last_number(monkeypatch):
     monkeypatch.setattr("rltrack.records.documents.MAX_VALUES", 100)
     with refused("input_too_large"):
         plain_object({"steps": range(200)}, "the config")
+
+
+def test_schedules_differ_by_their_numbers_and_not_by_their_seed():
+    def linear(start, seed=0):
+        def rate(left):
+            return start * left + 0 * seed
+
+        return rate
+
+    def told(schedule):
+        return plain_object({"lr": schedule}, "the config")["lr"]
+
+    assert told(linear(1e-3)).endswith("linear.<locals>.rate(start=0.001)")
+    assert told(linear(1e-3, seed=1)) == told(linear(1e-3, seed=2)) != told(linear(3e-4))
+    assert told(lambda left: 1e-3 * left) != told(lambda left: 3e-4 * left)
+    assert told(partial(round, 0.5, ndigits=2)) == "builtins.round(0.5, ndigits=2)"
 
 
 def test_limits():

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from rltrack.records.documents import config_fields
+from rltrack.records.config_objects import config_fields
 from rltrack.tracker.packages import is_installed
 from rltrack.tracker.simulators.origins import Origins, definitions
 from rltrack.tracker.simulators.state import episode_functions, nested_code, state_attributes
