@@ -95,6 +95,7 @@ def import_evals(
         for wanted, offered in targets:
             spec = _spec_of(view, wanted)
             score = _fitting(offered, spec)
+            _require_same_part(results, score[0], spec)
             source = _source(results, score, place)
             known = _known(view, earlier[source.task, source.metric], spec["name"], weights)
             if known is None:
@@ -187,6 +188,18 @@ def _fitting(scores: list[Score], spec: dict[str, Any]) -> Score:
             "Choose another --metric, or correct the benchmark's `direction`.",
         )
     return task, metric
+
+
+def _require_same_part(results: EvalResults, task: EvalTask, spec: dict[str, Any]) -> None:
+    """A trial on a few questions must not count as a score on all of them."""
+    if (part := _part_asked(results, task)) and part not in spec["version"].split("-"):
+        raise Refusal(
+            "partial_score",
+            f"the harness was asked for only a part of {task.name} ({part})",
+            f"Leave out --benchmark, so that the part gets a board of its own. If {spec['name']}"
+            f" is just that part, end its version with -{part}.",
+            {"task": task.name, "part": part},
+        )
 
 
 def _which(code: str, cause: str, scores: list[Score]) -> BadInput:

@@ -99,6 +99,7 @@ def test_the_same_results_cannot_be_claimed_for_other_weights(project):
 
 
 def test_a_benchmark_picks_its_score_by_task_and_function(project):
+    project.write("results.json", RESULTS | {"config": {}})
     project.write("own.json", HOLDOUT | {"name": "stories", "scoring_function": "acc"})
     (row,) = project.data(*IMPORT, sha(1), "--benchmark", "own.json")["rows"]
 
@@ -115,6 +116,14 @@ def test_a_benchmark_picks_its_score_by_task_and_function(project):
 )
 def test_a_score_is_never_guessed(project, options, code):
     assert project.error(*IMPORT, sha(1), *options, status=2)["code"] == code
+
+
+def test_a_score_on_a_part_counts_only_for_a_benchmark_that_is_that_part(project):
+    given = (*IMPORT, sha(1), "--task", "sums", "--benchmark", "own.json")
+    project.write("own.json", HOLDOUT)
+    assert project.error(*given, status=4)["code"] == "partial_score"
+    project.write("own.json", HOLDOUT | {"version": "1-first100"})
+    assert project.data(*given)["rows"][0]["samples"] == 100
 
 
 def test_a_metric_without_a_direction_gets_no_benchmark(project, caplog):
