@@ -44,6 +44,8 @@ def _as_refusal(error: Exception) -> Refusal:
         return BadInput("invalid_value", "an argument or file name is not UTF-8", "Rename it.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Refusal("disk_full", f"cannot write: {error.strerror}", "Free some space.")
+    if isinstance(error, OSError) and error.errno == errno.EROFS:
+        return Refusal("file_write_failed", f"cannot write: {error}", "Use a writable disk.")
     return internal_error(error)
 
 

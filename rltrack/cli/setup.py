@@ -67,6 +67,7 @@ def _render_demo(demo: Demo) -> Iterator[str]:
         "rltrack env diff grid": "what exactly changed",
         "rltrack leaderboard holdout": "stale rows are set apart",
         "rltrack run metrics grid-0": "its learning curves",
+        "rltrack ui": "all of it, in a browser",
         "git restore rewards.py && rltrack status": "undo the edit, and they stand again",
         "python train.py": "or train on the new reward",
     }

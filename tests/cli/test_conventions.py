@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -163,6 +164,14 @@ def test_a_fault_of_ours_gives_no_traceback(project, monkeypatch):
     monkeypatch.delenv("RLTRACK_DEBUG")
     monkeypatch.setattr("rltrack.tracker.browse.history", lambda *given, **options: 1 / 0)
     assert project.error("history", status=1)["code"] == "internal_error"
+
+
+def test_a_read_only_disk_is_no_fault_of_ours(project, monkeypatch):
+    def fail(*given, **options):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    monkeypatch.setattr("rltrack.tracker.browse.history", fail)
+    assert project.error("history", status=4)["code"] == "file_write_failed"
 
 
 def test_outside_a_repository_and_before_init_it_says_what_to_do(tmp_path):
