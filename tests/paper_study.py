@@ -118,7 +118,7 @@ class Paper:
 
     def launch(self, candidate, seed, steps=2000, **changes):
         body = {"protocol": protocol_digest(self.body), "commit": self.campaign.commit(candidate)}
-        body |= {"seed": seed, "requested_steps": steps, "contract": self.contract}
+        body |= {"seed": seed, "requested_steps": steps, "contract": self.contract, "spend": None}
         return self.add("study_launch", candidate=candidate, **body | changes)
 
     def complete(self, launch, **changes):

@@ -15,7 +15,7 @@ from rltrack.rules.ranking import mean_score, saturated
 from rltrack.rules.staleness import stands
 from rltrack.rules.stops import Stop
 from rltrack.tracker.ancestry import Ancestry, rulebook_of
-from rltrack.tracker.budgets import PROMOTIONS, Purchase, read_budget
+from rltrack.tracker.budgets import PROMOTIONS, Purchase, change_budget, read_budget
 from rltrack.tracker.checkpoints import Weights, save
 from rltrack.tracker.evals import add_eval
 from rltrack.tracker.generations import register_weighed
@@ -64,7 +64,7 @@ class Journal:
         return self.workspace.read(lambda view: view.facts.get(record_id))
 
     def catch_up(self) -> None:
-        self.workspace.read(lambda view: self.progress.catch_up(view.facts))
+        others = self.workspace.read(lambda v: self.progress.catch_up(v.facts, self._controller))
         if fork := self.progress.fork:
             raise Refusal(
                 "loop_conflicted",
@@ -72,6 +72,15 @@ class Journal:
                 "Start a new loop, with the weights to keep as its `base`.",
                 {"ids": fork},
             )
+        if others:
+            raise self._overtaken()
+
+    def _overtaken(self) -> Refusal:
+        return Refusal(
+            "loop_held",
+            f"another controller has taken {self.progress.name} over",
+            "Watch it with `rltrack loop status`.",
+        )
 
     def add(
         self, view: View, phase: str, status: str, cites: Iterable[str] = (), **fields: Any
@@ -80,11 +89,7 @@ class Journal:
 
         progress = self.progress
         if progress.later_steps(view.facts):
-            raise Refusal(
-                "loop_held",
-                f"another controller has taken {progress.name} over",
-                "Watch it with `rltrack loop status`.",
-            )
+            raise self._overtaken()
         for key in fields.keys() & {"message", "code"}:
             text = scrub(str(fields[key])).encode(errors="replace").decode().strip()
             fields[key] = text[: _MESSAGE_LENGTH if key == "message" else 200] or None
@@ -95,7 +100,12 @@ class Journal:
         view.add(LoopStep.checked(fields), [*edges, *(Edge("cites", each) for each in cites)])
 
     def record(self, phase: str, status: str, cites: Iterable[str] = (), **fields: Any) -> None:
-        self.workspace.write(lambda view: self.add(view, phase, status, cites, **fields))
+        """It costs nothing, yet goes through the home, so that clones cannot fork the chain."""
+        change_budget(
+            self.workspace,
+            self.progress.approval,
+            lambda view, _: self.add(view, phase, status, cites, **fields),
+        )
 
     def stop(self, stop: Stop) -> None:
         known = self.progress.stop

@@ -14,7 +14,7 @@ from rltrack.records.scrub import scrub, scrub_arguments
 from rltrack.rules.budget import Budget, require_room
 from rltrack.rules.overlap import overlap
 from rltrack.tracker.ancestry import Ancestry, exposure_text, rulebook_of
-from rltrack.tracker.budgets import PROMOTIONS, find_approval, read_budget
+from rltrack.tracker.budgets import PROMOTIONS
 from rltrack.tracker.checkpoints import Weights, identify, weigh
 from rltrack.tracker.consent import note_own
 from rltrack.tracker.contamination import exposure_verdicts
@@ -35,8 +35,11 @@ def plan_loop(
     spec: Document,
     overrides: Mapping[str, Any],
     restored: Callable[[Any], Any],
-) -> Callable[[View], Record]:
-    """Hashes files, and gives the write. `restored` is how the trainer gets a stored value."""
+) -> tuple[str, Callable[[View, Budget], Record]]:
+    """Hashes files, and gives the approval and the write to make at its home.
+
+    `restored` is how the trainer gets a stored value.
+    """
     from rltrack.records.models.loops import Loop
 
     fields = load_document(workspace, spec, "spec")
@@ -63,7 +66,7 @@ def plan_loop(
     )
     base = _weigh_base(workspace, body.base) if body.base else None
 
-    def operation(view: View) -> Record:
+    def operation(view: View, budget: Budget) -> Record:
         if any(kind_of(known) == "loop" for known in view.facts.named(body.name)):
             raise Refusal(
                 "name_taken",
@@ -71,7 +74,6 @@ def plan_loop(
                 f"Carry it on, with the spec that it began with, by `rltrack loop resume"
                 f" {shlex.quote(body.name)}`. Or give another --name.",
             )
-        budget = read_budget(view.facts, find_approval(view, approval))
         terms = rulebook_of(view.facts, budget.grant).terms
         require_room(budget, {PROMOTIONS: 1})
         for phase in JOB_PHASES:
@@ -91,7 +93,7 @@ def plan_loop(
         note_own(view, loop := view.add(body, edges).id)
         return view.facts.get(loop)
 
-    return operation
+    return approval, operation
 
 
 def allowance_of(loop: Mapping[str, Any], phase: str, limits: Mapping[str, int]) -> dict[str, int]:

@@ -73,11 +73,15 @@ class Progress:
         following = facts.holding_edges_from(self.last.id, "follows")
         return [s for s in following if s.kind == "loop_step" and s.subject == self.loop.id]
 
-    def catch_up(self, facts: Facts) -> None:
+    def catch_up(self, facts: Facts, controller: str | None = None) -> list[Record]:
+        """Given a controller, only over its own steps. Returns those that it stopped short of."""
         while len(steps := self.later_steps(facts)) == 1:
+            if controller not in (None, steps[0].body["controller"]):
+                return steps
             self.last = steps[0]
             self._apply(steps[0])
         self.fork = [step.id for step in steps]
+        return steps
 
     def _apply(self, step: Record) -> None:
         phase, status = step.body["phase"], step.body["status"]

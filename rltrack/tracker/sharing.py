@@ -52,7 +52,7 @@ def sync(workspace: Workspace, *, push: bool = True) -> Synced:
     """Fetch the remote's store, merge it into this one, and push the union."""
     remote = _required_remote(workspace)
     received = receive(workspace, remote, fetch_store(workspace.repository, remote))
-    sent, more = _publish(workspace, remote) if push else (0, 0)
+    sent, more = publish(workspace, remote) if push else (0, 0)
     return Synced(**vars(_audited(workspace, remote, received + more)), sent=sent)
 
 
@@ -89,7 +89,7 @@ def pre_push(workspace: Workspace, target: str, url: str, updates: str) -> Synce
         if update := re.search(rf" (\w+) {NOTES_REF} (\w+)$", updates, re.MULTILINE):
             _require_no_loss(workspace, remote, *update.groups())
         else:
-            sent, received = _publish(workspace, remote)
+            sent, received = publish(workspace, remote)
     return Synced(**vars(_audited(workspace, remote, received)), sent=sent)
 
 
@@ -108,7 +108,7 @@ def receive(workspace: Workspace, remote: str | None, theirs: str | None) -> int
     return merged.received
 
 
-def _publish(workspace: Workspace, remote: str) -> tuple[int, int]:
+def publish(workspace: Workspace, remote: str) -> tuple[int, int]:
     """Push until the remote has it all. Returns the notes sent, and those that came meanwhile."""
     repository, store = workspace.repository, workspace.store
     received, idle, seen = 0, 0, None

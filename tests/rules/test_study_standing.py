@@ -161,7 +161,7 @@ def test_only_a_completed_run_of_the_same_code_steps_and_protocol_is_evidence():
     paper.complete(paper.complete(paper.launch(paper.base, 11)), is_lost=True)
     paper.add("trial", launch=(flying := paper.launch(paper.base, 11)), run="its run")
     paper.complete(paper.complete(sound := paper.launch(paper.base, 29)), fault=fault("second"))
-    paper.add("study_launch", candidate="unknown")
+    paper.add("study_launch", candidate="unknown", spend=None)
     cells = paper.campaign.cells(paper.base, REPLICATE)
     assert [cell.attempt and cell.attempt.launch.id for cell in cells] == [None, sound, None]
     assert not any(cell.fault or cell.is_scored for cell in cells)
@@ -179,13 +179,13 @@ def test_the_first_score_stands_so_that_asking_again_cannot_improve_it():
     for changes in ({"score": None}, {"metrics": None}, {"fault": fault("last")}):
         paper.judge(launch, **{"score": 9} | changes)
     assert (cell().fault["code"], cell().is_scored) == ("last", False)
-    assert paper.campaign.first_scored_under is None
+    assert paper.campaign.scored_under is None
     paper.judge(launch, 9, worlds=1)
     paper.judge(launch, 9, "scale")
     for score in (1, 2):
         paper.judge(launch, score)
     assert (cell().is_scored, cell().scored["score"]) == (True, 1)
-    assert paper.campaign.first_scored_under == paper.body
+    assert paper.campaign.scored_under == paper.body
     assert not paper.campaign.is_scored(paper.base, REPLICATE)
     paper.judge(paper.complete(paper.launch(paper.base, 11), fault=fault("crash")), 3)
     assert (cell().fault["code"], cell().is_scored) == ("crash", False)

@@ -19,7 +19,9 @@ from rltrack.execution.shipping import shipping
 from rltrack.records.notices import notify
 from rltrack.records.record import Record
 from rltrack.records.refusals import BadInput, Refusal
+from rltrack.rules.budget import Budget
 from rltrack.rules.stops import Stop, far_enough, out_of_patience
+from rltrack.tracker.budgets import change_budget
 from rltrack.tracker.consent import StoredCommands, require_consent
 from rltrack.tracker.documents import Document
 from rltrack.tracker.files import read_document_bytes
@@ -66,16 +68,18 @@ def run_loop(
 ) -> LoopStatus:
     """Record a loop, and run it until it stops. The keywords replace the spec's own values."""
     require_no_transaction(workspace)
-    add = plan_loop(workspace, spec, {"name": name, "seed": seed, "approval": approval}, restored)
+    overrides = {"name": name, "seed": seed, "approval": approval}
+    approval, add = plan_loop(workspace, spec, overrides, restored)
 
-    def operation(view: View) -> Record:
-        _require_trainer(workspace, (loop := add(view)).body, _dispatcher(workspace, loop, options))
+    def operation(view: View, budget: Budget) -> Record:
+        loop = add(view, budget)
+        _require_trainer(workspace, loop.body, _dispatcher(workspace, loop, options))
         return loop
 
     if dry_run:
         with workspace.dry_run():
-            return loop_status(workspace, workspace.write(operation).id)
-    return resume_loop(workspace, workspace.write(operation).id, **options)
+            return loop_status(workspace, change_budget(workspace, approval, operation).id)
+    return resume_loop(workspace, change_budget(workspace, approval, operation).id, **options)
 
 
 def resume_loop(

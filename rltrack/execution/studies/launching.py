@@ -22,9 +22,9 @@ from rltrack.rules.studies.launch_gates import (
 from rltrack.rules.studies.replies import JudgeFailed, Scores
 from rltrack.tracker.consent import is_own
 from rltrack.tracker.references import Reference
-from rltrack.tracker.studies.completions import complete_if_noted, give_up
+from rltrack.tracker.studies.completions import complete_if_noted, give_up, give_up_checkpoint
 from rltrack.tracker.studies.decisions import checkpoint_of, finish_deletions
-from rltrack.tracker.studies.loading import load_candidate, load_for_verdict
+from rltrack.tracker.studies.loading import load_candidate, load_for_verdict, share_with_home
 from rltrack.tracker.studies.views import CandidateRow, candidate_row
 from rltrack.tracker.studies.worktrees import was_edited
 from rltrack.tracker.view import View
@@ -56,7 +56,7 @@ def launch_candidate(
 ) -> Launched:
     """Train and judge a candidate, as far up the ladder as it gets. A crash is a result.
 
-    `take_over` gives up the jobs that another clone left in flight.
+    `take_over` gives up the jobs that another clone left in flight, or trained and left unjudged.
     """
     require_no_transaction(workspace)
     campaign, chosen = workspace.read(lambda view: load_candidate(view, candidate))
@@ -67,7 +67,7 @@ def launch_candidate(
         require_confirmed(execute, confirm)
         with sole_runner(workspace, campaign):
             recover_launches(workspace, campaign, take_over=take_over)
-            rungs = climb_ladder(workspace, campaign.study.id, chosen, yes=yes)
+            rungs = climb_ladder(workspace, campaign.study.id, chosen, take_over=take_over, yes=yes)
         campaign = current(workspace, campaign.study.id)
     row, has_run = candidate_row(campaign, chosen), bool(rungs) and not dry_run
     return Launched(chosen, has_run, row.status, rungs, row, next_action(campaign), dry_run)
@@ -106,7 +106,9 @@ def _require_as_validated(workspace: Workspace, campaign: Campaign, candidate: s
         )
 
 
-def climb_ladder(workspace: Workspace, study: str, candidate: str, *, yes: bool) -> list[str]:
+def climb_ladder(
+    workspace: Workspace, study: str, candidate: str, *, take_over: bool, yes: bool
+) -> list[str]:
     """An incumbent's or finalist's failed seeds are tried again, once for each call."""
     climbed: list[str] = []
     while rung := due_rung(campaign := current(workspace, study), candidate):
@@ -121,9 +123,9 @@ def climb_ladder(workspace: Workspace, study: str, candidate: str, *, yes: bool)
             Trials(workspace, campaign, candidate, rung).train(seeds)
             cells = (campaign := current(workspace, study)).cells(candidate, rung)
         if all(map(_is_trained, cells)):
-            for cell in cells:
-                if cell.attempt and not cell.is_scored:
-                    _judge(workspace, current(workspace, study), cell.attempt, rung)
+            unscored = [cell.attempt for cell in cells if cell.attempt and not cell.is_scored]
+            for attempt in _judge_those_here(workspace, campaign, unscored, rung):
+                give_up_checkpoint(workspace, attempt.launch, rung["worlds"], take_over=take_over)
     return climbed
 
 
@@ -131,11 +133,25 @@ def _is_trained(cell: Cell) -> bool:
     return bool(cell.attempt and not cell.attempt.ended["fault"])
 
 
-def _judge(workspace: Workspace, campaign: Campaign, attempt: Attempt, rung: Body) -> None:
-    require_approved(campaign)
-    if (path := checkpoint_of(workspace.repository, campaign, attempt)) is None:
-        give_up(workspace, attempt.launch, "its checkpoint is gone, or was changed")
-        return
+def _judge_those_here(
+    workspace: Workspace, campaign: Campaign, attempts: list[Attempt], rung: Body
+) -> list[Attempt]:
+    """Returns the rest. Ours come first, or two clones that shared a rung would each wait."""
+    elsewhere = []
+    for attempt in attempts:
+        require_approved(current(workspace, campaign.study.id))
+        if path := checkpoint_of(workspace.repository, campaign, attempt):
+            _judge(workspace, campaign, attempt, path, rung)
+        else:
+            elsewhere.append(attempt)
+    if elsewhere != attempts:
+        share_with_home(workspace, campaign)
+    return elsewhere
+
+
+def _judge(
+    workspace: Workspace, campaign: Campaign, attempt: Attempt, path: str, rung: Body
+) -> None:
     judge, digest, banks = Judge(workspace, campaign), None, campaign.terms["baseline"]["banks"]
     outcome: Scores | JudgeFailed
     with judge.session():

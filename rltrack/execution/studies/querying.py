@@ -34,6 +34,7 @@ from rltrack.tracker.studies.decisions import checkpoint_of
 from rltrack.tracker.studies.loading import (
     load_candidate,
     load_for_verdict,
+    share_with_home,
     study_folder,
     write_in_order,
 )
@@ -188,6 +189,7 @@ def query_banks(
             outcome = failure
         # With the device still held, or another process would take this answer for lost.
         judge.record(launch, banks, stage.rung["worlds"], digest, outcome)
+    share_with_home(workspace, campaign)
     after = current(workspace, campaign.study.id)
     found = answer(after, chosen, banks)
     assert found and after.budget

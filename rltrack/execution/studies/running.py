@@ -70,7 +70,7 @@ def run_study(
                 if blocked_since is None:
                     on_step(step)
                     steps.append(step)
-                _take(workspace, campaign, step, sealed, yes)
+                _take(workspace, campaign, step, sealed, take_over=take_over, yes=yes)
                 blocked_since = None
             except Refusal as refusal:
                 began, blocked_since = blocked_since is None, blocked_since or time.monotonic()
@@ -100,13 +100,19 @@ def _mended(workspace: Workspace, campaign: Campaign, rechecked: set[str]) -> Ne
 
 
 def _take(
-    workspace: Workspace, campaign: Campaign, step: Next, sealed: Reference | None, yes: bool
+    workspace: Workspace,
+    campaign: Campaign,
+    step: Next,
+    sealed: Reference | None,
+    *,
+    take_over: bool,
+    yes: bool,
 ) -> None:
     """A failure that is now in the ledger is left to the next step to act on."""
     candidate = next(i for i in campaign.candidates if campaign.reference(i) == step.candidate)
     if step.action == "launch":
         try:
-            climb_ladder(workspace, campaign.study.id, candidate, yes=yes)
+            climb_ladder(workspace, campaign.study.id, candidate, take_over=take_over, yes=yes)
             return
         except Refusal as refusal:
             is_accounted_for = refusal.code in ("budget_exceeded", "study_stopped")

@@ -15,6 +15,7 @@ from rltrack.rules.budget import Budget
 from rltrack.rules.studies.contract import (
     TOPICS,
     Body,
+    metric_digest,
     protocol_digest,
     scope_digest,
     topic_digest,
@@ -105,7 +106,6 @@ class Campaign:
         self.candidates = {each.id: each for each in self._numbered("candidate")}
         self.validations, self.decisions = self._numbered("validation"), self._numbered("verdict")
         self.reverted = {each.body["candidate"] for each in self.of("reversion")}
-        self._last_validations = {each.body["candidate"]: each for each in self.validations}
         self._first_decisions = {each.body["candidate"]: each for each in self.decisions[::-1]}
         self._namesakes = Counter(map(self.called, self.candidates))
 
@@ -207,6 +207,15 @@ class Campaign:
     def search_rungs(self) -> list[Body]:
         return [rung for name in SEARCH_RUNGS if (rung := self.rung(name))]
 
+    @cached_property
+    def _last_validations(self) -> dict[str, Record]:
+        """Code that has run is fixed, whatever a clone that had not heard so validated since."""
+        ran = {each.candidate: each.launch.body["commit"] for each in self.attempts.values()}
+        ranked = sorted(
+            self.validations, key=lambda v: ran.get(v.body["candidate"]) == v.body["commit"]
+        )
+        return {each.body["candidate"]: each for each in ranked}
+
     def validation(self, candidate: str) -> Record | None:
         return self._last_validations.get(candidate)
 
@@ -254,7 +263,11 @@ class Campaign:
 
     @cached_property
     def attempts(self) -> dict[str, Attempt]:
-        launches = self.of("study_launch")
+        """In the order in which they were paid for, since clones' clocks may differ."""
+        places = {spend: at for budget in self.budgets for at, spend in enumerate(budget.chain)}
+        launches = sorted(
+            self.of("study_launch"), key=lambda each: places.get(each.body["spend"], len(places))
+        )
         found = {i.id: Attempt(i) for i in launches if i.body["candidate"] in self.candidates}
         for record in (*self.of("trial"), *self.of("completion"), *self.of("judgment")):
             if attempt := found.get(record.body["launch"]):
@@ -285,11 +298,11 @@ class Campaign:
 
     def cells(self, candidate: str, rung: Body) -> list[Cell]:
         """A run serves every rung that asks for its steps and its seed."""
-        wanted = (self.protocol, self.commit(candidate), rung["steps"])
+        wanted = (self.commit(candidate), rung["steps"])
         by_seed: dict[int, Attempt] = {}
         for attempt in self.attempts_of(candidate):
             body = attempt.launch.body
-            is_wanted = (body["protocol"], body["commit"], body["requested_steps"]) == wanted
+            is_wanted = (body["commit"], body["requested_steps"]) == wanted and self._compares(body)
             is_usable = attempt.completion and not attempt.ended["is_lost"]
             if is_wanted and is_usable and attempt.launch.id not in self.withdrawn:
                 by_seed[body["seed"]] = attempt
@@ -298,26 +311,49 @@ class Campaign:
             Cell(s, a, a.judgment(DEVELOPMENT, rung["worlds"]) if a else None) for s, a in found
         ]
 
+    def _compares(self, launch: Body) -> bool:
+        """The terms may change until a score is known, so launches under others may remain."""
+        return (
+            launch["protocol"] == self.protocol
+            and launch["contract"] in self._with_this_metric
+            and launch.get("inputs") in (None, self._inputs)
+        )
+
+    @cached_property
+    def _with_this_metric(self) -> set[str]:
+        metric = metric_digest(self.body)
+        return {i for i, each in self.contracts.items() if metric_digest(each.body) == metric}
+
+    @cached_property
+    def _inputs(self) -> str | None:
+        last = next(reversed(self.attempts.values())).launch
+        return self.scored_inputs or last.body.get("inputs")
+
     def is_scored(self, candidate: str, rung: Body) -> bool:
         return all(cell.is_scored for cell in self.cells(candidate, rung))
 
     @cached_property
-    def scored_launches(self) -> list[Record]:
-        return [a.launch for a in self.attempts.values() if any(map(has_score, a.judgments))]
+    def _scored_launches(self) -> list[Record]:
+        """The latest first. Earlier ones have other terms only if their scores came too late."""
+        attempts = reversed(self.attempts.values())
+        return [each.launch for each in attempts if any(map(has_score, each.judgments))]
 
     @property
-    def first_scored_under(self) -> Body | None:
+    def scored_inputs(self) -> str | None:
+        return next((launch.body.get("inputs") for launch in self._scored_launches), None)
+
+    @property
+    def scored_under(self) -> Body | None:
         """The contract that fixed the metric and the protocol."""
-        found = (self.contracts.get(launch.body["contract"]) for launch in self.scored_launches)
+        found = (self.contracts.get(launch.body["contract"]) for launch in self._scored_launches)
         return next((contract.body for contract in found if contract), None)
 
     @property
     def treatments(self) -> list[str]:
-        """Empty while the search goes on."""
-        closings = self.of("closing")
-        return (
-            [i for i in closings[0].body["treatments"] if i in self.candidates] if closings else []
-        )
+        """Empty while the search goes on. One whose acceptance is void is a finalist no more."""
+        if not (closings := self.of("closing")):
+            return []
+        return [i for i in closings[0].body["treatments"] if i in self.line] or [self.incumbent]
 
     def frozen(self, candidate: str, rung: str) -> Record | None:
         ours = {attempt.launch.id for attempt in self.attempts_of(candidate)}

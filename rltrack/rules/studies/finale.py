@@ -75,24 +75,31 @@ def pick_artifact(campaign: Campaign, candidate: str, rung: Body) -> Cell:
     return cells[-1 if campaign.terms["baseline"]["freeze"] == "best" else (len(cells) - 1) // 2]
 
 
+def _asked(campaign: Campaign, candidate: str, banks: str) -> list[str]:
+    ours = {attempt.launch.id for attempt in campaign.attempts_of(candidate)}
+    made = (each for each in campaign.of("query") if each.body["banks"] == banks)
+    return [each.id for each in made if each.body["launch"] in ours]
+
+
 def query_cost(campaign: Campaign, candidate: str, banks: str) -> int:
     """A cap counts artifacts, so it is free to repeat a look that gave no score.
 
     Only the clone that asked can tell a lost answer from one that it has not shared yet.
     """
-    ours = {attempt.launch.id: attempt for attempt in campaign.attempts_of(candidate)}
-    asked = [
-        q.id for q in campaign.of("query") if q.body["banks"] == banks and q.body["launch"] in ours
-    ]
-    failed = sum(j.body["banks"] == banks for attempt in ours.values() for j in attempt.judgments)
+    asked, ours = _asked(campaign, candidate, banks), campaign.attempts_of(candidate)
+    failed = sum(j.body["banks"] == banks for attempt in ours for j in attempt.judgments)
     if not asked or failed > FREE_RETRIES or answer(campaign, candidate, banks):
         return 1
     return 0 if failed == len(asked) or all(each in campaign.own_queries for each in asked) else 1
 
 
 def has_query_left(campaign: Campaign, candidate: str, banks: str) -> bool:
+    """Paying again for a missing answer may not take the other finalist's only look."""
     left = campaign.budget.left(queries(banks)) if campaign.budget else 0
-    return query_cost(campaign, candidate, banks) <= left
+    is_repeat = _asked(campaign, candidate, banks) and not answer(campaign, candidate, banks)
+    if is_repeat and banks == "scale":
+        left -= sum(not _asked(campaign, each, banks) for each in campaign.treatments)
+    return query_cost(campaign, candidate, banks) <= max(left, 0)
 
 
 def require_query(campaign: Campaign, candidate: str, banks: str) -> Stage:
@@ -100,8 +107,10 @@ def require_query(campaign: Campaign, candidate: str, banks: str) -> Stage:
         cap = campaign.budget.limits.get(queries(banks), 0) if campaign.budget else 0
         raise Refusal(
             "query_cap_reached",
-            f"{campaign.name} may ask its {banks} banks {cap} time(s), and none is left",
-            "Stop here. More looks would make these banks a development set.",
+            f"{campaign.name} may ask its {banks} banks {cap} time(s), and none is left for"
+            f" {campaign.called(candidate)}",
+            "Stop here: more looks would make these banks a development set. If another clone"
+            " has the answer, sync there and here.",
             {"banks": banks, "cap": cap},
         )
     if answer(campaign, candidate, banks):

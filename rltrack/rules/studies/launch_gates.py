@@ -47,11 +47,11 @@ def require_approved(campaign: Campaign) -> None:
 
 def require_unchanged(campaign: Campaign, contract: Body) -> None:
     """From the first score on, or later scores could not be compared with it."""
-    if (first := campaign.first_scored_under) is None:
+    if (fixed := campaign.scored_under) is None:
         return
     parts = {"metric": metric_digest, "protocol": protocol_digest}
     for part, digest in parts.items():
-        if digest(contract) != digest(first):
+        if digest(contract) != digest(fixed):
             raise Refusal(
                 f"{part}_changed",
                 f"the {part} differs from the one under which {campaign.name} has its scores",
@@ -61,8 +61,7 @@ def require_unchanged(campaign: Campaign, contract: Body) -> None:
 
 def require_same_inputs(campaign: Campaign, inputs: str | None) -> None:
     """Files that git lacks are in no commit, yet the scores rest on them."""
-    first = next((each.body.get("inputs") for each in campaign.scored_launches), None)
-    if first and first != inputs:
+    if campaign.scored_inputs not in (None, inputs):
         listed = ", ".join(campaign.terms["baseline"]["inputs"])
         raise Refusal(
             "protocol_changed",

@@ -23,8 +23,6 @@ from rltrack.rules.studies.launch_gates import (
     require_undecided,
     require_validated,
 )
-from rltrack.store.home import directory_home, remote_home
-from rltrack.store.transport import store_remote
 from rltrack.system import replace_file
 from rltrack.tracker.budgets import write_through_home
 from rltrack.tracker.consent import note_own
@@ -34,6 +32,7 @@ from rltrack.tracker.references import Reference
 from rltrack.tracker.results import Written
 from rltrack.tracker.studies.loading import (
     contract_path,
+    home_of,
     load_for_verdict,
     load_study,
     own_candidate,
@@ -123,7 +122,7 @@ def plan_study(view: View, study: Reference | None = None) -> StudyChanged:
     terms = _storable(Terms.checked(document, campaign.study.body["path"]).model_dump())
     fields = {"terms": terms, "document": digest(document), "commit": _start(view, campaign, terms)}
     require_unchanged(campaign, fields)
-    if terms["baseline"] and not campaign.first_scored_under:  # While they can still be replaced.
+    if terms["baseline"] and not campaign.scored_under:  # While they can still be replaced.
         for commitment in filter(None, (rung["commitment"] for rung in terms["baseline"]["rungs"])):
             require_fresh(view, campaign.study.id, commitment)
     if campaign.contract and campaign.contract.body == fields:
@@ -163,8 +162,8 @@ def _storable(terms: dict[str, Any]) -> dict[str, Any]:
 def _start(view: View, campaign: Campaign, terms: dict[str, Any]) -> str:
     """HEAD, until there is a score."""
     git, root = view.repository.git, users_root(view.repository)
-    first, given = campaign.first_scored_under or {}, (terms["baseline"] or {}).get("commit")
-    wanted = given or first.get("commit") or "HEAD"
+    fixed, given = campaign.scored_under or {}, (terms["baseline"] or {}).get("commit")
+    wanted = given or fixed.get("commit") or "HEAD"
     found = git("-C", root, "rev-parse", "--verify", "--quiet", f"{wanted}^{{commit}}", check=False)
     if not (commit := found.stdout.decode().strip()):
         raise BadInput(
@@ -230,13 +229,6 @@ def approve_study(
     """
     from rltrack.records.models.approvals import Amendment, Approval
 
-    repository, remote = workspace.repository, store_remote(workspace.repository)
-    first_home = remote_home(repository, remote) if remote else directory_home(repository)
-
-    def home_of(view: View) -> dict[str, Any]:
-        budget = load_study(view, study).budget
-        return budget.home if budget else first_home
-
     def operation(view: View) -> StudyChanged:
         campaign = load_for_verdict(view, study)
         _require_whole(campaign, campaign.unconfirmed)
@@ -252,8 +244,8 @@ def approve_study(
             limits, cited = {}, validation.id
             is_done = cited in campaign.approved_validations
         if not campaign.budgets:
-            grant = {"name": f"{campaign.name}/budget", "limits": limits, "home": first_home}
-            body = Approval.checked(grant | {"terms": None, "reason": reason})
+            grant = {"name": f"{campaign.name}/budget", "limits": limits, "terms": None}
+            body = Approval.checked(grant | {"home": home_of(view, study), "reason": reason})
             written = view.add(body, [Edge("cites", campaign.study.id), Edge("cites", cited)])
             return changed(view, campaign.study.id, written)
         budget = campaign.budget
@@ -273,4 +265,4 @@ def approve_study(
         edges = [about(budget.grant.id), Edge("follows", budget.chain[-1]), Edge("cites", cited)]
         return changed(view, campaign.study.id, view.add(amendment, edges))
 
-    return write_through_home(workspace, home_of, operation)
+    return write_through_home(workspace, lambda view: home_of(view, study), operation)

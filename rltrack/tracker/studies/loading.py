@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable
@@ -12,11 +13,14 @@ from rltrack.records.refusals import BadInput, NotFound, Refusal
 from rltrack.rules.studies.campaign import Campaign
 from rltrack.rules.studies.contract import digest
 from rltrack.store.git import Repository
-from rltrack.tracker.budgets import change_budget, read_budget
+from rltrack.store.home import directory_home, remote_home
+from rltrack.store.transport import store_remote
+from rltrack.tracker.budgets import Home, change_budget, read_budget, write_through_home
 from rltrack.tracker.consent import is_own
 from rltrack.tracker.documents import read_document
 from rltrack.tracker.references import Reference, checkpoint_id, resolve
 from rltrack.tracker.retractions import all_retracted
+from rltrack.tracker.sharing import publish
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -122,17 +126,34 @@ def own_candidate(view: View, campaign: Campaign, reference: Reference) -> str:
     return found.id
 
 
+def home_of(view: View, study: Reference) -> Home:
+    """Its budget's, or else the one that a budget would get."""
+    if budget := load_study(view, study).budget:
+        return budget.home
+    remote = store_remote(view.repository)
+    return remote_home(view.repository, remote) if remote else directory_home(view.repository)
+
+
 def write_in_order(
     workspace: Workspace, study: str, operation: Callable[[View, Campaign], Result]
 ) -> Result:
     """Through the budget's home, so that two clones cannot both move the incumbent."""
-    campaign = workspace.read(lambda view: load_for_verdict(view, study))
-    if campaign.budget is None:
-        return workspace.write(lambda view: operation(view, load_for_verdict(view, study)))
-    grant = campaign.budget.grant.id
-    return change_budget(
-        workspace, grant, lambda view, _: operation(view, load_for_verdict(view, study))
-    )
+
+    def on_the_latest(view: View, *_: object) -> Result:
+        return operation(view, load_for_verdict(view, study))
+
+    if budget := workspace.read(lambda view: load_for_verdict(view, study)).budget:
+        return change_budget(workspace, budget.grant.id, on_the_latest)
+    # Another clone may have approved it, and gone far, since we last heard.
+    return write_through_home(workspace, lambda view: home_of(view, study), on_the_latest)
+
+
+def share_with_home(workspace: Workspace, campaign: Campaign) -> None:
+    """A score is stored here first, so that no outage loses it. Other clones may wait for it."""
+    assert campaign.budget
+    if campaign.budget.home["type"] == "remote" and (remote := store_remote(workspace.repository)):
+        with contextlib.suppress(Refusal):  # The next write through the home carries it.
+            publish(workspace, remote)
 
 
 def _withdrawn(view: View, records: list[Record]) -> set[str]:
