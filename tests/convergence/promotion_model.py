@@ -17,12 +17,11 @@ class Generation:
 class Model:
     """What each clone, and the remote, knows: a set of (fact, subject) pairs."""
 
-    def __init__(self, first_result):
+    def __init__(self, first_result, edited, is_signed):
         self.generations = {"g0": Generation(None, None, {first_result: 50})}
         start = {("registered", "g0"), ("scored", first_result), ("limit", 1)}
         self.known = [set(start) for _ in range(4)]
-        self.edited = [False] * 3
-        self.is_signed = False
+        self.edited, self.is_signed = edited, is_signed
 
     def subjects(self, clone, fact):
         return sorted(subject for kind, subject in self.known[clone] if kind == fact)

@@ -1,0 +1,1 @@
+"""State machines in which three clones write, switch branches and sync, in any order."""
