@@ -18,6 +18,7 @@ from rltrack.execution.launch import Launch, StrPath, recorded_command
 from rltrack.execution.shipping import jobs_folder, keep_out_of_git
 from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput, Refusal
+from rltrack.store.disk import storage_faults
 from rltrack.tracker.files import WorktreeFiles
 from rltrack.tracker.live_run import OwnedRun, open_run
 from rltrack.tracker.pins import spec_paths
@@ -182,7 +183,8 @@ class Dispatcher:
             _take_points(flight)
             names = self._workspace.read(lambda view: _names_of_environment(view, run.id))
             for request in flight.submitted.requests():
-                post(run.ticket, self._from_here(request, flight.submitted, names))
+                with storage_faults():
+                    post(run.ticket, self._from_here(request, flight.submitted, names))
             try:
                 result = _end(run, result)
             except Refusal as refusal:  # Someone else has ended it. The other jobs go on.

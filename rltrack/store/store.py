@@ -229,6 +229,20 @@ class Store:
         """Bring listings up to date with what the transaction has added."""
         self.indexer.write_summaries(self.index, transaction, transaction.touched)
 
+    def prepare_retry(self, error: Exception) -> None:
+        if isinstance(error, sqlite3.Error):
+            require_capable_sqlite()
+        if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
+            if self.index_handle.move_to_memory():
+                return
+            raise Refusal(
+                "store_write_failed",
+                f"cannot use the index in {self.repository.home}: {error}",
+                "Check its permissions and free space. Deleting the index folder is always safe.",
+            ) from None
+        if isinstance(error, IndexDamaged | sqlite3.DatabaseError):
+            self.discard_index()
+
     def discard_index(self) -> None:
         self.index_handle.discard()
 
@@ -317,11 +331,8 @@ class Store:
             for _ in range(_MERGE_ATTEMPTS):
                 try:
                     return reconcile(self, commit)
-                except RefMoved:
-                    continue
-                except (IndexDamaged, sqlite3.DatabaseError):
-                    require_capable_sqlite()
-                    self.discard_index()
+                except (RefMoved, IndexDamaged, sqlite3.DatabaseError) as error:
+                    self.prepare_retry(error)
         raise interrupted()
 
     def has_new_tombstones(self, facts: Facts) -> bool:

@@ -140,7 +140,7 @@ def push_store(repository: Repository, remote: str, commit: str) -> bool:
         raise Refusal(
             "push_refused",
             f"{remote} refused the store: {complaint(said)}",
-            f"Ask whoever runs the remote to allow pushes to {NOTES_REF}.",
+            f"Ask whoever runs the remote to allow pushes to {NOTES_REF}, or check its free space.",
         )
     raise _unreachable(remote, said)
 
@@ -172,5 +172,5 @@ def _unreachable(remote: str, said: bytes, what: str = "the store") -> TryAgain:
     return TryAgain(
         "remote_unreachable",
         f"cannot exchange {what} with {remote}: {complaint(said)}",
-        "Check the connection and your access, then try again.",
+        "Check the connection, your access and the free space at both ends, then try again.",
     )

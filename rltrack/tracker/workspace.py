@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
-from rltrack.records.refusals import Refusal
 from rltrack.store.git import Repository, absolute
-from rltrack.store.index import IndexDamaged, require_capable_sqlite
+from rltrack.store.index import IndexDamaged
 from rltrack.store.memo import Memo
 from rltrack.store.store import Store, interrupted
 from rltrack.store.transaction import Transaction
@@ -142,7 +141,7 @@ class Workspace:
         except (RefMoved, IndexDamaged, sqlite3.DatabaseError) as error:
             if isinstance(error, sqlite3.DatabaseError) and not _raised_by_the_store(error):
                 raise
-            self._prepare_retry(error)
+            self.store.prepare_retry(error)
             raise interrupted() from None
 
     @contextmanager
@@ -171,22 +170,8 @@ class Workspace:
             try:
                 return attempt()
             except (RefMoved, SpoolSealed, IndexDamaged, sqlite3.DatabaseError) as error:
-                self._prepare_retry(error)
+                self.store.prepare_retry(error)
         raise interrupted()
-
-    def _prepare_retry(self, error: Exception) -> None:
-        if isinstance(error, sqlite3.Error):
-            require_capable_sqlite()
-        if isinstance(error, sqlite3.OperationalError) and "no such" not in str(error):
-            if self.store.index_handle.move_to_memory():
-                return
-            raise Refusal(
-                "store_write_failed",
-                f"cannot use the index in {self.repository.home}: {error}",
-                "Check its permissions and free space. Deleting the index folder is always safe.",
-            ) from None
-        if isinstance(error, IndexDamaged | sqlite3.DatabaseError):
-            self.store.discard_index()
 
     @property
     def _session(self) -> _Session:
