@@ -127,6 +127,38 @@ def test_editing_a_reward_wrapper_or_what_it_imports_makes_its_runs_stale(projec
     assert {row["name"] for row in project.data("status")["stale"]} == {"a", "a-2", "a-3"}
 
 
+READING = """
+import json, pathlib
+import gymnasium as gym
+
+with open("rewards.json") as file:
+    WEIGHTS = json.load(file)
+
+class Reading(gym.RewardWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.size = len((pathlib.Path(__file__).parent / "assets" / "arm.xml").read_text())
+        open("episodes.csv", "a").close()
+
+    def reward(self, reward):
+        return reward * WEIGHTS["alive"] + len("untracked.txt")
+"""
+
+
+def test_the_tracked_files_that_an_environments_code_reads_are_sources(project, monkeypatch):
+    project.write("lab/reading.py", READING)
+    for path in ("rewards.json", "lab/assets/arm.xml", "episodes.csv"):
+        project.write(path, {"alive": 1})
+    project.commit()
+    project.write("untracked.txt", "")
+    monkeypatch.chdir(project.root)
+    monkeypatch.syspath_prepend(project.root / "lab")
+    env = importlib.import_module("reading").Reading(cartpole())
+    pinned = spec(project, env)["files"]
+    del sys.modules["reading"]
+    assert sorted(pinned) == ["lab/assets/arm.xml", "lab/reading.py", "rewards.json"]
+
+
 def test_a_helper_object_counts_by_its_settings_and_not_by_its_state(project, shaping):
     def holding(tally):
         env = cartpole()

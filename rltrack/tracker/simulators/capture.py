@@ -50,7 +50,9 @@ class Captured(NamedTuple):
     """Plain values, so that another process can hand it over."""
 
     spec: dict[str, Any]
-    named_files: list[str]  # Files that its settings name. Those that git tracks are sources.
+    named_files: list[
+        str
+    ]  # Files that its settings or code name. Those that git tracks are sources.
     seeds: list[int | None]  # What each sub-environment was last seeded with, if it was.
     package_pins: dict[str, str | None]  # As this process finds them, which another may not.
 
@@ -97,7 +99,7 @@ def capture(env: Any, root: str) -> Captured:
         "packages": packages,
         **fields,
     }
-    named = describer.named_files.union(*(part.named_files for part in parts))
+    named = describer.origins.named_files.union(*(part.named_files for part in parts))
     return Captured(spec, sorted(named), seeds, {name: package_pin(name) for name in packages})
 
 
@@ -184,7 +186,7 @@ def _part(env: Any, root: str) -> _Part:
         _last_seed(core),
         origins.sources,
         origins.packages,
-        describer.named_files,
+        origins.named_files,
     )
 
 

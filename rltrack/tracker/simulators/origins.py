@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import sys
 import warnings
 from collections import defaultdict
@@ -20,6 +21,9 @@ _GENERAL_MODULES = {"cloudpickle", "matplotlib", "numpy", "omegaconf", "pydantic
     "torch",
     "typing_extensions",
 }
+_PATH = re.compile(r"[\w./-]{1,256}")
+_MOST_JOINED = 4
+_WRITING = frozenset({"a", "ab", "w", "wb"})
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -30,6 +34,7 @@ class Origins:
         self.root = root
         self.sources: set[str] = set()
         self.packages: set[str] = set()
+        self.named_files: set[str] = set()  # Of the checkout, such as a level or a robot's model.
         self._followed: set[tuple[str, str | None]] = set()
 
     def in_repository(self, path: str) -> str | None:
@@ -77,9 +82,24 @@ class Origins:
 
     def _follow(self, path: str, module: str, node: ast.AST) -> None:
         """Only the names that a definition uses, so a script's learner is not pinned with it."""
+        texts = []
         for each in ast.walk(node):
             if isinstance(each, ast.Name):
                 self._follow_name(path, module, each.id)
+            elif isinstance(each, ast.Constant) and isinstance(each.value, str):
+                texts.append((each.lineno, each.col_offset, each.value))
+        self._add_named_files(path, [text for *_, text in sorted(texts) if _PATH.fullmatch(text)])
+
+    def _add_named_files(self, source: str, texts: list[str]) -> None:
+        """As in `open("rewards.yaml")`, or `Path(__file__).parent / "assets" / "arm.xml"`."""
+        beside = os.path.dirname(source)
+        for end, text in enumerate(texts, 1):
+            if "." not in text or _WRITING.intersection(texts[end : end + 1]):
+                continue
+            for start in range(max(end - _MOST_JOINED, 0), end):
+                for folder in ("", self.root, beside, os.path.dirname(beside)):
+                    if inside := self.in_repository(os.path.join(folder, *texts[start:end])):
+                        self.named_files.add(inside)
 
     def _follow_name(self, path: str, module: str, name: str) -> None:
         if (path, name) in self._followed:
@@ -166,6 +186,10 @@ class _Parsed:
             for each in ast.walk(node):
                 if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
                     self.bindings[each.id].append(node)
+        for node in tree.body:  # In `with open(...) as file`, what `file` is made from.
+            for item in node.items if isinstance(node, ast.With) else ():
+                if isinstance(item.optional_vars, ast.Name):
+                    self.bindings[item.optional_vars.id].append(item.context_expr)
 
 
 def _global_assignments(node: ast.AST) -> Iterator[ast.AST]:

@@ -50,7 +50,6 @@ def digest(text: str | bytes) -> str:
 class Describer:
     def __init__(self, root: str) -> None:
         self.origins = Origins(root)
-        self.named_files: set[str] = set()  # Of the checkout, such as a level or a robot's model.
         self._functions: dict[FunctionType, Any] = {}
         self._open: list[int] = []
 
@@ -85,7 +84,7 @@ class Describer:
         if len(text) > 4096 or "\0" in text:
             return digest(text)
         if ("." in text or "/" in text) and (inside := self.origins.in_repository(text)):
-            self.named_files.add(inside)
+            self.origins.named_files.add(inside)
             return inside
         if "-packages/" in text:
             return text.rpartition("-packages/")[2]
