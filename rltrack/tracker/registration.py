@@ -25,6 +25,7 @@ from rltrack.tracker.references import ambiguous, candidates, declared_in
 from rltrack.tracker.results import Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.task_index import prepare_task_index, record_task_index
+from rltrack.tracker.unpinned_imports import report_unpinned_imports
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -86,6 +87,9 @@ def register(view: View, pinned: Pinned) -> Registered:
     written = view.add(pinned.body)
     _declare(view, written.id, pinned.path)
     record_task_index(view, written.id)
+    if written.created:
+        report = partial(report_unpinned_imports, view.checkout.files, view.facts.get(written.id))
+        view.transaction.after_commit.append(report)
     body = pinned.body
     return Registered(written.id, written.created, body.name, body.spec.version, sorted(body.files))
 

@@ -162,3 +162,14 @@ def test_an_edit_that_keeps_a_files_size_and_time_is_seen_by_a_process_that_hash
     rewards.write_text(rewards.read_text().replace("1.0", "2.0"))
     os.utime(rewards, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert project.tracker.create_run("second", env="grid").env != first.env
+
+
+def test_a_new_version_names_the_files_that_its_sources_import_and_it_does_not_pin(project, caplog):
+    imports = "import math, rewards\nfrom . import shaping\nfrom tools.units import METRE\n"
+    project.write("src/lab/arena.py", imports)
+    for path in ("src/lab/shaping.py", "src/tools/units.py", "src/lab/unused.py"):
+        project.write(path, "METRE = 1\n")
+    spec = GRID | {"name": "arena", "sources": ["src/lab/arena.py", "rewards.py"]}
+    for _ in range(2):
+        project.tracker.register_environment(spec)
+    assert caplog.text.count("arena import src/lab/shaping.py, src/tools/units.py. An edit") == 1
