@@ -19,7 +19,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from faults.checks import Expected, check, notes
+from faults.checks import Expected, check, names_the_disk, notes
 from faults.clone import Clone, build
 from faults.saved_folder import SavedFolder
 from faults.strikes import FAULTS, Strike, changes
@@ -180,13 +180,18 @@ class Bench:
         try:
             self._workload.act(ours)
             outcome = "refused" if self._has_said_so() else "acknowledged"
-        except rltrack.Refusal:
-            outcome = "refused"
+        except rltrack.Refusal as refusal:
+            is_clear = not self._is_disk_bad() or names_the_disk(refusal)
+            outcome = "refused" if is_clear else f"it does not name the cause: {refusal}"
         ours.exit()
-        if self._plan.struck and self._fault in ("full", "read-only", _REAL):
-            assert ours.tracker.runs(), "the runs must be listed while the fault lasts"
+        if self._is_disk_bad():
+            is_listed = ours.tracker.runs() or ours.count("retraction")
+            assert is_listed, "the runs must be listed while the fault lasts"
             ours.close()
         return outcome
+
+    def _is_disk_bad(self):
+        return self._plan.struck and self._fault in ("full", "read-only", _REAL)
 
     def _has_said_so(self):
         """A run does not raise on a bad disk: it warns that what it was given is not safe yet."""

@@ -10,6 +10,7 @@ from faults.clone import Clone
 import rltrack
 
 STORE, NOTES = "refs/rltrack/store", "refs/notes/rltrack"
+_OF_THE_DISK = "No space left|Read-only file system|couldn't write|free space"
 _ONLY_THE_USERS = re.compile(r"/maintenance\.lock$|/\.git/refs/remotes/")  # Their own git's locks.
 # These two caches are never written here, and fsck would start a process to look for each.
 _FSCK = ("-c", "core.commitGraph=false", "-c", "core.multiPackIndex=false", "fsck", "--strict")
@@ -21,6 +22,11 @@ def git(folder, *arguments):
 
 def notes(folder, commit=STORE):
     return set(git(folder, "ls-tree", "-r", "--object-only", commit).stdout.split())
+
+
+def names_the_disk(refusal):
+    """Git does not always say why it could not write, so the hint may have to."""
+    return bool(re.search(_OF_THE_DISK, str(refusal)))
 
 
 class Expected(NamedTuple):

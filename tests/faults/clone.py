@@ -154,6 +154,17 @@ def gates(ours):
     ours.tracker.register_gate_environment("gates.json")
 
 
+def scratch(ours):
+    (ours.root.parent / "scratch").mkdir()
+
+
+def sweep(ours):
+    trainer = """echo '{"step": 0, "return": 1}' >> $RLTRACK_METRICS && echo $0 > model.pt"""
+    search = {"env": "grid", "search_space": {"lr": [1]}, "selection_rule": "max_final:return"}
+    job = {"command": ["sh", "-c", trainer, "{lr}"], "checkpoints": ["model.pt"]}
+    ours.tracker.plan_sweep("live", search | job)
+
+
 def proxy(ours):
     ours.write("benchmarks/train-score.json", TRAIN_SCORE)
     ours.commit()

@@ -12,6 +12,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -20,6 +21,17 @@ from faults.bench import Bench, preloading
 from faults.strikes import FAULTS, Strike, changes, strikes
 from faults.workloads import MECHANISMS, WORKLOADS
 
+_FOR_EVERY_WORKLOAD = ("kill-all", "full", "read-only")
+_ROWS = {  # Of the table in docs/faults.md.
+    "kill-all": "Python and its gits are killed",
+    "kill-python": "Python alone is killed",
+    "kill-one": "One git is killed, here or at the remote",
+    "full": "The disk fills, in the middle of a write",
+    "read-only": "The disk turns read-only",
+    "cut": "A push or fetch is cut in the middle of a message",
+    "clock": "The clock moves back 400 days",
+    "moments": "A kill at a random moment",
+}
 _MOST_PAGES = 256
 _DRAWS_PER_MOMENT = 5  # A kill that comes after the end is drawn again.
 
@@ -33,7 +45,7 @@ def parse(arguments):
         "--faults",
         nargs="+",
         choices=FAULTS,
-        help="by default, all for each way of writing, and kill-all for the other workloads",
+        help="by default, all for each way of writing, and kills and bad disks for the others",
     )
     parser.add_argument(
         "--real-disk",
@@ -84,7 +96,7 @@ def try_workload(folder, asked, name, moments):
 
     trail = bench.rehearse(name)
     counts["steps"] = len(changes(trail))
-    faults = asked.faults or (FAULTS if name in MECHANISMS else ("kill-all",))
+    faults = asked.faults or (FAULTS if name in MECHANISMS else _FOR_EVERY_WORKLOAD)
     for strike in strikes(trail):
         if strike.fault in faults and rng.random() < asked.share:
             # Timing decides some steps, such as whether a git that is still running is used again.
@@ -97,7 +109,7 @@ def try_workload(folder, asked, name, moments):
 
 
 def _described(counts):
-    trials = {fault: counts[fault] for fault in (*FAULTS, "moments") if counts[fault]}
+    trials = {fault: counts[fault] for fault in _ROWS if counts[fault]}
     return (
         f"{sum(trials.values())} trials ({', '.join(f'{n} {f}' for f, n in trials.items())})"
         f" over {counts['steps']} steps left {counts['checked']} states to check;"
@@ -105,13 +117,27 @@ def _described(counts):
     )
 
 
+def _figures(counts, workloads, seconds):
+    """As docs/faults.md states them."""
+    git = subprocess.check_output(["git", "--version"], text=True).split()[2]
+    yield from ("| Fault | Trials |", "|---|---|")
+    yield from (f"| {row} | {counts[fault]:,} |" for fault, row in _ROWS.items())
+    yield ""
+    yield (
+        f"That is {sum(counts[fault] for fault in _ROWS):,} trials over {counts['steps']:,} steps"
+        f" of {workloads} workloads, with {counts['checked']:,} checks and"
+        f" {counts['failures']:,} failures. It takes {seconds / 60:.0f} minutes with git {git}."
+    )
+
+
 def run(folder, asked):
-    names = asked.workloads
+    names, began = asked.workloads, time.monotonic()
     moments = Counter(random.Random(asked.seed).choices(names, k=asked.moments))
     work = functools.partial(try_real_disk if asked.real_disk else try_workload, folder, asked)
     with ProcessPoolExecutor(asked.jobs, multiprocessing.get_context("fork")) as pool:
         counts = sum(pool.map(work, names, map(moments.__getitem__, names)), Counter())
-    print(f"In all: {_described(counts)}; {sum(os.times()[:4]) / 60:.1f} CPU minutes")
+    print(f"In all: {_described(counts)}; {sum(os.times()[:4]) / 60:.1f} CPU minutes\n")
+    print(*_figures(counts, len(names), time.monotonic() - began), sep="\n")
     return bool(counts["failures"])
 
 

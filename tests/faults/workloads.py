@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from project import sha
 from team import holds, run_git
 
 import rltrack
+from rltrack.execution import scratch
 from rltrack.store import pace, packs, store
 from rltrack.tracker.budgets import Purchase
 from rltrack.tracker.reservations import reserve, settle
@@ -114,9 +116,35 @@ def _exec(ours):
     command = ["sh", "-c", """exec 2>&-; echo '{"step": 0, "return": 1}' >> $RLTRACK_METRICS"""]
     done = ours.tracker.exec_run(command, "live", env="grid", python=sys.executable)
     if done.status != "finished":
-        raise rltrack.Refusal("command_failed", done.reason, "The fault struck the command.")
+        raise rltrack.Refusal("command_failed", done.reason, "The command couldn't write.")
     ours.promise("logged", done.id, 0)
     ours.promise("finished", done.id)
+
+
+def _with_scratch_here(act):
+    """So that faults reach its temporary files too."""
+
+    def with_scratch(ours):
+        tempfile.tempdir = os.environ["TMPDIR"] = str(ours.root.parent / "scratch")
+        tempfile._get_candidate_names().rng.seed(0)  # Steps are told apart by their paths.
+        scratch.GRACE_SECONDS = -1  # Or each kill would wait that long for a second tidying.
+        act(ours)
+
+    return with_scratch
+
+
+def _sweep(ours, **options):
+    swept = ours.tracker.run_sweep("live", retries=0, **options)
+    for each in swept.ran:
+        if each.status != "finished":
+            raise rltrack.Refusal("command_failed", each.reason, "")
+
+
+def _has_a_winner(ours):
+    winner = ours.tracker.sweep_status("live").winner
+    (weights,) = ours.tracker.invalidate(winner).invalidated
+    points = ours.tracker.series(winner, "return").values.tolist()
+    return (points, (ours.root / weights.name).read_text()) == ([1], "1\n")
 
 
 def _batch(ours):
@@ -226,7 +254,9 @@ def _through_hooks(command, *refs):
 
     def act(ours):
         done = run_git(ours, command, "-q", "origin", *refs)
-        assert done.returncode == 0 and "was not" not in done.stderr, done.stderr
+        assert "Traceback" not in done.stderr and "internal_error" not in done.stderr, done.stderr
+        if done.returncode or "was not" in done.stderr:
+            raise rltrack.Refusal("git_failed", done.stderr, "")
 
     return Workload(act, _has_their_tag, (given.diverged,), repeat=Clone.sync)
 
@@ -306,6 +336,18 @@ VARIANTS = {
     "rush-push": _records_runs(_rush(Clone.sync), repeat=_train),
     "rush-purge": _records_runs(
         _rush(_purge), given.dead_rush, holds=_is_erased, repeat=_purge, done="not_found"
+    ),
+    "sweep-run": _records_runs(
+        _with_scratch_here(_sweep),
+        given.scratch,
+        given.sweep,
+        holds=_has_a_winner,
+        repeat=lambda p: _sweep(p, retry_failed=True),
+    ),
+    "episode-run": Workload(
+        _with_scratch_here(lambda p: p.tracker.run_episode(env="ci", tree="HEAD")),
+        lambda p: {row.verdict for row in p.tracker.episodes()} == {"pass"},
+        (given.scratch, given.gates),
     ),
     "git-fetch": _through_hooks("fetch"),
     "git-push": _through_hooks("push", "main"),
