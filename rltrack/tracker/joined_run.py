@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ from rltrack.records.notices import notify
 from rltrack.records.refusals import BadInput
 from rltrack.system import replace_file
 from rltrack.tracker.checkpoints import Saved, Weights
-from rltrack.tracker.digests import weights_digest
+from rltrack.tracker.digests import file_digest, pin_digest, weights_digest
 from rltrack.tracker.documents import read_document
 from rltrack.tracker.files import unreadable
 from rltrack.tracker.loaded_code import outdated_modules
@@ -27,6 +28,7 @@ from rltrack.tracker.runs import Finished
 from rltrack.tracker.tickets import TICKET_VARIABLE, Ticket, read_ticket
 
 _ticket_at = cache(read_ticket)  # One for the process, so that joining again goes on counting.
+_LARGEST_HASHED_BYTES = 16 << 20  # A named file may be a data set, which git does not even track.
 _joined: set[tuple[int, str]] = set()
 
 
@@ -95,6 +97,7 @@ def _addendum(options: RunOptions, root: str) -> dict[str, Any]:
     said = given_options(options)
     if captured := capture_if_live(said, root):
         said["captured"] = captured
+        said["digests"] = _digests(root, [*captured.spec["sources"], *captured.named_files])
         del said["env"]
     elif isinstance(env := said.get("env"), str | os.PathLike):
         is_file = os.fspath(env).lower().endswith(tuple(FORMATS)) and os.path.isfile(env)
@@ -106,6 +109,16 @@ def _addendum(options: RunOptions, root: str) -> dict[str, Any]:
     Addendum.checked({"attempt": 1} | {key: said.get(key) for key in SETTINGS})
     weights = {role: _weigh(said.pop(role), root) for role in ("base", "policy") if role in said}
     return {"kind": "addendum", **said, "weights": weights, "machine": this_machine()}
+
+
+def _digests(root: str, paths: list[str]) -> dict[str, str]:
+    """A job runs in a copy, and the checkout may have changed by the time that it reports."""
+    found = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if os.path.getsize(file := os.path.join(root, path)) <= _LARGEST_HASHED_BYTES:
+                found[path] = file_digest(None, file, pin_digest)
+    return found
 
 
 def _weigh(checkpoint: Reference, root: str) -> Weights:

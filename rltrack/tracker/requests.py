@@ -99,7 +99,11 @@ def _inputs(view: View, said: dict[str, Any]) -> dict[str, str]:
             from rltrack.tracker.simulators.capture import Captured
 
             pinned = pin_captured(view.workspace, Captured(*said["captured"]))
-            inputs["trained_on"] = use_version(view, "env", pinned)
+            files = {
+                path: said["digests"].get(path, now) for path, now in pinned.body.files.items()
+            }
+            as_run = pinned._replace(body=pinned.body.model_copy(update={"files": files}))
+            inputs["trained_on"] = use_version(view, "env", as_run)
         elif "env" in said:
             wanted = pin_or_name(view.workspace, "env", said["env"])
             inputs["trained_on"] = use_version(view, "env", wanted)

@@ -89,3 +89,14 @@ def test_a_package_from_git_is_pinned_by_its_commit(project, tmp_path, monkeypat
     assert states(project) == {"a": "current"}
     install("b" * 40)
     assert states(project) == {"a": "stale"}
+
+
+@pytest.mark.heavy
+def test_an_arms_live_environment_is_pinned_as_the_job_had_it(project):
+    project.write("arenas/arena.py", ARENA)
+    scoring = project.write("arenas/scoring.py", "def reward(action):\n    return 1.0\n")
+    project.write("arm.py", f"{TRAIN}train('a')\nopen({str(scoring)!r}, 'a').write('BONUS = 1')")
+    sweep = {"env": "grid", "search_space": {"lr": [1]}, "selection_rule": "none"}
+    project.tracker.plan_sweep("lr", sweep | {"command": [sys.executable, "arm.py", "{lr}"]})
+    project.text("sweep", "run", "lr")
+    assert list(states(project).values()) == ["stale"]
