@@ -153,7 +153,8 @@ def _fingerprint(value: Any) -> str:
 def meaning(files: Files, path: str) -> str | None:
     """A digest that comments and formatting do not change, for the languages that we can parse."""
     import ast
-    import warnings
+
+    from rltrack.formats.python_source import parse_python
 
     if not path.endswith((".py", *FORMATS)):
         return None
@@ -163,7 +164,7 @@ def meaning(files: Files, path: str) -> str | None:
     try:
         if not path.endswith(".py"):
             return _fingerprint(parse_document(data, path))
-        with warnings.catch_warnings(action="ignore"):
-            return _fingerprint(ast.unparse(ast.parse(data)))
-    except (BadInput, SyntaxError, ValueError, RecursionError, MemoryError):
+        tree = parse_python(data)
+        return _fingerprint(ast.unparse(tree)) if tree else None
+    except (BadInput, ValueError, RecursionError):
         return None

@@ -25,7 +25,6 @@ from rltrack.tracker.references import ambiguous, candidates, declared_in
 from rltrack.tracker.results import Written
 from rltrack.tracker.retractions import is_retracted
 from rltrack.tracker.task_index import prepare_task_index, record_task_index
-from rltrack.tracker.unpinned_imports import report_unpinned_imports
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -88,6 +87,8 @@ def register(view: View, pinned: Pinned) -> Registered:
     _declare(view, written.id, pinned.path)
     record_task_index(view, written.id)
     if written.created:
+        from rltrack.tracker.unpinned_imports import report_unpinned_imports
+
         report = partial(report_unpinned_imports, view.checkout.files, view.facts.get(written.id))
         view.transaction.after_commit.append(report)
     body = pinned.body

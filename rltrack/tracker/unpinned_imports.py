@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import os
-import warnings
 from collections.abc import Iterator
 
+from rltrack.formats.python_source import parse_python
 from rltrack.records.notices import notify
 from rltrack.records.record import Record
 from rltrack.tracker.files import WorktreeFiles
@@ -46,12 +46,7 @@ def _imported_files(files: WorktreeFiles, source: str) -> Iterator[str]:
 
 def _imports(text: bytes) -> Iterator[tuple[int, list[str]]]:
     """Each with its number of leading dots, and the modules that it may mean."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
-    for node in ast.walk(tree):
+    for node in ast.walk(tree) if (tree := parse_python(text)) else ():
         if isinstance(node, ast.Import):
             yield from ((0, [alias.name]) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

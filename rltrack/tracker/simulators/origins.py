@@ -6,13 +6,13 @@ import ast
 import os
 import re
 import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import metadata
 from types import FunctionType
 
+from rltrack.formats.python_source import parse_python
 from rltrack.tracker.packages import MODULE, is_installed, module_file
 
 # They simulate nothing, and upgrading one should not make every run stale. Receipts hold them.
@@ -212,8 +212,5 @@ def _parse(path: str) -> _Parsed:
 
 @lru_cache(maxsize=256)
 def _parse_text(text: bytes) -> _Parsed:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _Parsed(ast.parse(text))
-    except (SyntaxError, ValueError):  # A compiled extension, say: it is pinned as a whole.
-        return _Parsed(ast.parse(""))
+    """What cannot be parsed is pinned all the same, and leads no further."""
+    return _Parsed(parse_python(text) or ast.Module([], []))
