@@ -14,6 +14,7 @@ from rltrack.rules.ranking import passes
 from rltrack.tracker.checkpoints import Weights, identify, makers, save, use_checkpoint, weigh
 from rltrack.tracker.documents import Document
 from rltrack.tracker.labels import label_of, labels
+from rltrack.tracker.loaded_code import Outdated, outdated_modules
 from rltrack.tracker.pins import Pinned
 from rltrack.tracker.references import Reference, resolve
 from rltrack.tracker.registration import pin_or_name, use_version
@@ -57,14 +58,19 @@ def record_eval(
     }
     body = EvalResult.checked({key: plain_scalar(value) for key, value in given.items()})
     wanted, weights = pin_or_name(workspace, "benchmark", benchmark), weigh(workspace, checkpoint)
-
-    return workspace.write(lambda view: add_eval(view, body, wanted, weights, run))
+    outdated = outdated_modules(workspace.repository.root)
+    return workspace.write(lambda view: add_eval(view, body, wanted, weights, run, outdated))
 
 
 def add_eval(
-    view: View, body: EvalResult, wanted: Pinned | str, weights: Weights, run: Reference | None
+    view: View,
+    body: EvalResult,
+    wanted: Pinned | str,
+    weights: Weights,
+    run: Reference | None,
+    outdated: Outdated | None = None,
 ) -> Evaluated:
-    version = use_version(view, "benchmark", wanted)
+    version = use_version(view, "benchmark", wanted, outdated)
     spec = view.facts.get(version).body["spec"]
     if spec["bounds"] and not spec["bounds"][0] <= body.score <= spec["bounds"][1]:
         raise BadInput(

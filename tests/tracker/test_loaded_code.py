@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from project import GRID, REWARDS
+from project import GRID, HOLDOUT, REWARDS
 
 pytestmark = pytest.mark.heavy
 
@@ -125,6 +125,18 @@ train(None, resume="old")
 """,
     )
     assert done.stdout == "environment_was_mutated ['rewards.py']\n"
+
+
+def test_a_score_from_a_scorer_that_was_imported_before_an_edit_is_stale(project):
+    project.write("benchmarks/holdout.json", HOLDOUT | {"sources": ["learner.py"]})
+    script = """
+import learner
+rltrack.open().record_eval(benchmark="holdout", checkpoint="train.py", score=0.1)
+edit("learner.py")
+rltrack.open().record_eval(benchmark="holdout", checkpoint="train.py", score=0.2)
+"""
+    execute(project, script)
+    assert [result.kind for result in project.tracker.status().stale] == ["eval", "eval"]
 
 
 def test_a_snapshot_holds_the_modules_that_ran(project):
