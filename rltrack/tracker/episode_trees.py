@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rltrack.records.documents import MAX_DOCUMENT_BYTES
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.credentials import credential_detected, line_of_credential
-from rltrack.store.git import NO_HOOKS, Repository
+from rltrack.store.git import NO_HOOKS, Repository, complaint
 from rltrack.tracker.digests import pin_digest
 from rltrack.tracker.files import read_document_bytes
 from rltrack.tracker.references import Reference
@@ -133,10 +133,9 @@ def patched_tree(repository: Repository, base: str | None, patch: bytes) -> str:
         whole = patch.removesuffix(b"\n") + b"\n"  # Text that was pasted often lacks its last.
         applied = repository.git(*plain, *asked, stdin=whole, env=env, check=False)
         if applied.returncode:
-            said = applied.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise Refusal(
                 "patch_does_not_apply",
-                f"the patch does not apply to {start[:12]} ({said.removeprefix('error: '):.200})",
+                f"the patch does not apply to {start[:12]} ({complaint(applied.stderr):.200})",
                 "Name the commit that it was made against with --base. If an editor or a shell has"
                 " changed its line ends or encoding, write it with `git diff --binary --output=F`.",
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import threading
 import weakref
@@ -93,8 +92,7 @@ def _with_pinned_files(view: View, edits: Edits, env: str) -> Edits:
     """Git's status is silent on a source that is ignored or assumed unchanged, or not code."""
     body, objects = view.facts.get(env).body, view.workspace.store.objects
     committed = CommitFiles(view.repository, objects, edits.commit)
-    edits = copy.copy(edits)
-    edits.files, edits.masked, edits.omitted = {**edits.files}, {*edits.masked}, {*edits.omitted}
+    edits = edits.copy()
     tasks = {path for each in task_files(body["spec"]) for path in view.checkout.files.expand(each)}
     pinned = dict.fromkeys(spec_paths(view.checkout.declarations(env))) | body["files"]
     for name, digest in pinned.items():

@@ -314,6 +314,7 @@ def test_an_interrupted_snapshot_does_not_block_the_next_of_the_same_edits(proje
         if bytes.fromhex(ref.rpartition("/")[2]) in pack.with_suffix(".idx").read_bytes():
             remove_pack(str(pack.with_suffix("")))
             pack.with_suffix(".keep").write_text(reason)
+    project.tracker.store.close()  # Or its git might end later, and free every pack that it wrote.
     (users := min(before).with_suffix(".keep")).touch()
     Project(project.root).tracker.create_run("second", env="grid")
     assert project.git("show", f"{ref}:train.py") == "print('edited')"
