@@ -50,14 +50,16 @@ class Clones(RuleBasedStateMachine):
         super().__init__()
         self.stack, self.edited, self.interruption = contextlib.ExitStack(), [False] * 3, None
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        self.team, self.clones, self.may_lose_jobs = Team(self.folder), [], False
+        self.team, self.clones = Team(self.folder), []
         self.keys = {name: new_key(self.folder, name) for name in "ab"}
         self.patch = self.stack.enter_context(pytest.MonkeyPatch.context())
         # Trainers and judges say there what they really did, whatever the store says.
         self.patch.setenv("WITNESS", str(self.folder))
 
-    @initialize(is_signed=st.booleans(), variant=st.integers(0, 7))
-    def start(self, is_signed, variant):
+    @initialize(
+        is_signed=st.booleans(), variant=st.integers(0, 7), race=st.none() | st.integers(0, 7)
+    )
+    def start(self, is_signed, variant, race=None):
         first, self.is_signed = Programme(self.team.first.root), is_signed
         self.stack.enter_context(first.tracker.signing(self.keys["a"]))
         first.tracker.register_benchmark(first.write("train-score.json", TRAIN_SCORE))
@@ -71,21 +73,22 @@ class Clones(RuleBasedStateMachine):
         if is_signed:
             first.tracker.add_approver("a", f"{self.keys['a']}.pub")
         first.sync()
-        self.clones = [first, *(Programme(self.team.clone(n).root) for n in ("second", "third"))]
+        roots = [first.root, *(self.team.clone(name).root for name in ("second", "third"))]
+        self.clones = list(map(Programme, roots))
         for clone in self.clones:
+            clone.git("config", "user.name", clone.root.name)
             clone.git("config", "rltrack.shareSnapshots", "true")
-            clone.tracker.repository.forget_config()
         for module in (budgets, sharing):
             self._follow_fetches(module)
         for module in (home, sharing):
             self._follow_pushes(module)
-        self.begin(variant)
+        self.begin(variant, race)
 
     def prepare(self, first):
         """Add to the project, before it is committed and cloned."""
 
-    def begin(self, variant):
-        """Bring the clones to where rivalry starts."""
+    def begin(self, variant, race):
+        """Bring the clones to where rivalry starts. `race` is the moment of a first overlap."""
 
     def check(self, clone):
         """Compare one clone's answers with the model's."""
@@ -149,7 +152,6 @@ class Clones(RuleBasedStateMachine):
 
     def kill(self, action, moment):
         def die():
-            self.may_lose_jobs = True
             raise Killed
 
         self.overlap(action, moment, die)

@@ -53,9 +53,9 @@ class Loops(Clones):
         first.grant("loops", **self.loop_limits)
         self.take_overs = Counter()
 
-    def begin(self, variant):
+    def begin(self, variant, race):
         """With no loop, with one that was killed, or with one that has stopped."""
-        super().begin(variant)
+        super().begin(variant, race)
         if variant % 4:
             self.kill(partial(self.drive, 0, "run", 0), (0, 5, 16, 99)[variant % 4])
             for clone in self.clones:

@@ -27,9 +27,9 @@ class Promotions(Clones):
             self.model = Model(first.score("g0", 0.5), self.edited, self.is_signed)
         first.grant(promotions=1)
 
-    def begin(self, variant):
+    def begin(self, variant, race):
         """With three rivals for one promotion."""
-        super().begin(variant)
+        super().begin(variant, race)
         for clone, env in enumerate(("grid", "doubtful", "grid")):
             self.propose(clone, 0, env, 2, False)
 

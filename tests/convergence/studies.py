@@ -25,10 +25,11 @@ class Studies(Clones):
             first.write(path, text)
         self.sealed = self.folder / "sealed.json"
         self.commitments = first.tracker.seal_banks(self.sealed).commitments
+        self.takers = set()
 
-    def begin(self, variant):
+    def begin(self, variant, race):
         """Before the approval, after it, in the middle of the search, or at its end."""
-        super().begin(variant)
+        super().begin(variant, race)
         self.parallel, stage = 1 + variant % 2, variant // 2
         self.mode = "supervised" if variant == 3 else "autonomous"
         self.clones[0].tracker.init_study("night")
@@ -38,6 +39,8 @@ class Studies(Clones):
         self.follow_the_study(0, (0, 1, 2, 10)[stage])
         for clone in range(3):
             self.clones[clone].sync()
+        if race is not None:
+            self.take_turns(self.act, [(0, ("next", 0), race, 1, (), None)])
 
     def plan(self, clone, factor):
         """No checkout keeps the file, so the store alone speaks."""
@@ -67,7 +70,8 @@ class Studies(Clones):
 
     def study_complete(self, clone, row, pick):
         """Whatever has happened, one clone with everyone's files can reach a stop rule."""
-        self.may_lose_jobs, self.interruption = True, None
+        self.interruption = None
+        self.takers.add(self.clones[clone].tracker.repository.author)
         for each in (*range(3), clone):
             self.clones[each].sync()
         self.copy_files(clone, f"{FOLDER}/jobs", f"{FOLDER}/frozen")
@@ -105,7 +109,7 @@ class Studies(Clones):
         self.clones[clone].tracker.launch_candidate(row.id, **GO, yes=True)
 
     def study_take_over(self, clone, row, pick):
-        self.may_lose_jobs = True
+        self.takers.add(self.clones[clone].tracker.repository.author)
         self.clones[clone].tracker.launch_candidate(row.id, **GO, yes=True, take_over=True)
 
     def study_decide(self, clone, row, pick):
@@ -159,8 +163,7 @@ class Studies(Clones):
         model.require_within_budget(self.parallel)
         model.require_one_history()
         model.require_agreement(self.clones[clone].tracker.study_status("night"))
-        if not self.may_lose_jobs:
-            model.require_no_work_thrown_away()
+        model.require_no_work_thrown_away(self.takers)
 
     def answers(self, clone):
         folder = self.folder / f"report of {clone.root.name}"

@@ -83,5 +83,7 @@ class StudyModel:
             waiting = len(set(closings[0].body["treatments"]) & set(self.line)) - len(asked)
             assert asked.total() + waiting <= QUERY_CAPS["scale"]
 
-    def require_no_work_thrown_away(self):
-        assert not self.of("completion", is_lost=True)
+    def require_no_work_thrown_away(self, takers):
+        """Only its own clone gives a job up, or one that was told to take over."""
+        for lost in self.of("completion", is_lost=True):
+            assert lost.event["author"] in {self.all[lost.body["launch"]].event["author"], *takers}

@@ -34,7 +34,7 @@ class Everything(Lineages, Sweeps, Loops, Studies):
 
 
 # Examples and steps. Among all the rules at once, a search seldom gets far into a study or a loop.
-SHARES = {Lineages: (3, 25), Studies: (2, 5), Loops: (2, 3), Sweeps: (2, 3)}
+SHARES = {Lineages: (3, 25), Studies: (2, 4), Loops: (2, 3), Sweeps: (2, 3)}
 if LONGER:
     SHARES = {each: (LONGER, 2 * steps) for each, (_, steps) in SHARES.items()}
     SHARES[Everything] = LONGER, 30
