@@ -53,6 +53,7 @@ class Paper:
     def __init__(self, *, approve=True, **changes):
         self.records, self.withdrawn, self.own_queries, self.chain = [], set(), set(), []
         self.document, self.unsigned, self.ids = None, set(), {}
+        self.has_namesake = False
         self.study = self.add("study", name="s", path="s.yaml")
         self.contract = self.add("contract", **contract(**changes))
         self.base = self.propose("base", "baseline")
@@ -81,7 +82,9 @@ class Paper:
             replay_budget(g, chain[1:], lambda r: r.id not in self.unsigned) for g in chain[:1]
         ]
         known = (self.withdrawn, self.document, self.own_queries)
-        return Campaign(self.get(self.study), self.records, budgets, *known)
+        return Campaign(
+            self.get(self.study), self.records, budgets, *known, has_namesake=self.has_namesake
+        )
 
     def replan(self, **changes):
         self.contract = self.add("contract", follows=self.contract, **contract(**changes))

@@ -3,6 +3,8 @@
 from paper_study import Paper, fault, rung
 from project import refused
 
+from rltrack.records.record import short
+from rltrack.rules.studies.agenda import next_action
 from rltrack.rules.studies.contract import TOPICS
 from rltrack.rules.studies.finale import finalist, has_query_left, require_query
 from rltrack.rules.studies.launch_gates import require_approved, require_same_inputs
@@ -102,3 +104,13 @@ def test_an_answer_that_is_elsewhere_does_not_cost_the_other_finalist_its_look()
     paper.own_queries.clear()
     paper.add("query", launch=theirs, banks="scale")
     assert has_query_left(paper.campaign, best, "scale")
+
+
+def test_commands_use_ids_when_another_clone_gave_a_study_the_same_name():
+    paper = Paper(approve=False)
+    paper.confirm(*TOPICS)
+    assert next_action(paper.campaign).command == "rltrack study approve s"
+    paper.has_namesake = True
+    assert next_action(paper.campaign).command == f"rltrack study approve {short(paper.study)}"
+    paper.approve()
+    assert next_action(paper.campaign).candidate == short(paper.base)

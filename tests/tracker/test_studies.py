@@ -267,6 +267,18 @@ def test_a_report_keeps_text_as_text_and_overwrites_only_its_own(lab):
 
 
 @pytest.mark.heavy
+def test_the_next_command_names_the_right_one_of_two_studies_with_one_name(tmp_path):
+    team = Team(tmp_path)
+    labs = [Lab.start(each.root, approve=False) for each in (team.clone("second"), team.first)]
+    ours = labs[1].tracker.plan_study().study.id
+    for lab in labs:
+        lab.tracker.sync()
+    for _ in ("confirm", "approve"):
+        lab.text(*lab.tracker.study_next(ours).command.split()[1:])
+    assert [row.id for row in lab.tracker.studies() if row.training_allowed] == [ours]
+
+
+@pytest.mark.heavy
 def test_namesakes_from_two_clones_stay_apart(tmp_path):
     team = Team(tmp_path)
     lab = Lab.start(team.first.root)

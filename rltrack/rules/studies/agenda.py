@@ -68,7 +68,7 @@ def lacks_approval(campaign: Campaign, candidate: str) -> bool:
 
 def contract_step(campaign: Campaign) -> Next:
     """What a study that is not approved needs first."""
-    name, path = campaign.name, campaign.study.body["path"]
+    name, path = campaign.handle, campaign.study.body["path"]
     if campaign.is_edited:
         reason, command = f"{path} has changed since it was planned", f"study plan {name}"
     elif not campaign.contract:
@@ -87,7 +87,7 @@ def contract_step(campaign: Campaign) -> Next:
 
 
 def next_action(campaign: Campaign) -> Next:
-    name = campaign.name
+    name = campaign.handle
     if campaign.missing:
         return contract_step(campaign)
     if campaign.treatments:
@@ -128,7 +128,7 @@ def _for_candidate(campaign: Campaign, candidate: str) -> Next:
         return candidate_step(campaign, candidate, "decide", f"its {due.rung} rung gives a verdict")
     if lacks_approval(campaign, candidate):
         stop = Stop("approval_required", f"the study is supervised, and {called} is not approved")
-        return _stopped(campaign, stop, f"study approve {campaign.name} --candidate {called}")
+        return _stopped(campaign, stop, f"study approve {campaign.handle} --candidate {called}")
     return _launch(campaign, due, "it is first in the queue")
 
 
@@ -140,12 +140,12 @@ def _launch(campaign: Campaign, due: Due, reason: str) -> Next:
         return _stopped(campaign, Stop(rule, f"{called}: {fault['message']}"), command)
     is_trained = all(cell.attempt for cell in cells)
     if not is_trained and (stop := compute_stop(campaign, due.rung)):
-        return _stopped(campaign, stop, f"study report {campaign.name}")
+        return _stopped(campaign, stop, f"study report {campaign.handle}")
     return Next(campaign.name, "launch", reason, f"rltrack {command}", None, called, rung)
 
 
 def _in_finale(campaign: Campaign) -> Next:
-    name, stage = campaign.name, next_stage(campaign)
+    name, stage = campaign.handle, next_stage(campaign)
     if stage is None:
         return _stopped(campaign, Stop("finished", "every rung is done"), f"study report {name}")
     if stage.action == "launch":
@@ -158,4 +158,6 @@ def _in_finale(campaign: Campaign) -> Next:
     else:
         stop = Stop("queries_spent", f"no look at the {stage.banks} banks is left")
         return _stopped(campaign, stop, f"study report {name}")
-    return Next(name, stage.action, reason, f"rltrack {command}", None, called, stage.banks)
+    return Next(
+        campaign.name, stage.action, reason, f"rltrack {command}", None, called, stage.banks
+    )

@@ -80,7 +80,8 @@ class Cell:
 class Campaign:
     """`withdrawn` holds whatever is retracted or rests on something that is.
 
-    `own_queries` are those that this clone made.
+    `own_queries` are those that this clone made. `handle` is what a command calls the study: its
+    name, unless two clones gave that to two studies.
     """
 
     def __init__(
@@ -91,10 +92,12 @@ class Campaign:
         withdrawn: Collection[str],
         document: str | None,
         own_queries: Collection[str],
+        *,
+        has_namesake: bool,
     ) -> None:
         self.study, self.name = study, str(study.body["name"])
         self.records, self.budgets, self.withdrawn = list(records), budgets, withdrawn
-        self.own_queries = own_queries
+        self.own_queries, self.handle = own_queries, short(study.id) if has_namesake else self.name
         self._by_kind: dict[str, list[Record]] = defaultdict(list)
         for record in self.records:
             self._by_kind[record.kind].append(record)
@@ -198,7 +201,8 @@ class Campaign:
     def reference(self, candidate: str) -> str:
         """For a command: its name, unless two clones gave that to two candidates."""
         name = self.called(candidate)
-        return name if self._namesakes[name] == 1 else short(candidate)
+        is_clear = self._namesakes[name] == 1 and self.handle == self.name
+        return name if is_clear else short(candidate)
 
     def rung(self, name: str) -> Body | None:
         return next((r for r in self.terms["baseline"]["rungs"] if r["name"] == name), None)

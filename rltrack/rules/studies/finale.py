@@ -117,7 +117,7 @@ def require_query(campaign: Campaign, candidate: str, banks: str) -> Stage:
         raise Refusal(
             "already_queried",
             f"{campaign.called(candidate)} has its score on the {banks} banks",
-            f"See it with `rltrack study status {campaign.name}`.",
+            f"See it with `rltrack study status {campaign.handle}`.",
         )
     stage = next_stage(campaign) if campaign.treatments else None
     is_open = stage and (stage.action, stage.banks) == ("query", banks)
@@ -126,6 +126,6 @@ def require_query(campaign: Campaign, candidate: str, banks: str) -> Stage:
         raise Refusal(
             "artifact_not_frozen",
             f"the {banks} banks take only a finalist's frozen artifact, after all earlier choices",
-            f"See what comes first with `rltrack study next {campaign.name}`.",
+            f"See what comes first with `rltrack study next {campaign.handle}`.",
         )
     return stage._replace(candidate=candidate)

@@ -26,7 +26,7 @@ from rltrack.rules.studies.stops import search_stops
 
 
 def see_next(campaign: Campaign) -> str:
-    return f"See what comes next with `rltrack study next {campaign.name}`."
+    return f"See what comes next with `rltrack study next {campaign.handle}`."
 
 
 def contract_hint(campaign: Campaign) -> str:
@@ -124,7 +124,7 @@ def due_rung(campaign: Campaign, candidate: str) -> Body | None:
             raise Refusal(
                 "candidate_not_approved",
                 f"{campaign.name} is supervised, and nobody has approved the diff of {called}",
-                f"Ask for `rltrack study approve {campaign.name} --candidate {called}`.",
+                f"Ask for `rltrack study approve {campaign.handle} --candidate {called}`.",
             )
         if starts_an_iteration(campaign, candidate):
             _require_no_stop(campaign)

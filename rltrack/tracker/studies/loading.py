@@ -85,7 +85,9 @@ def load_study(view: View, reference: Reference | None) -> Campaign:
     records = [*(each for each in citing if each.kind == "candidate"), *facts.about(study.id)]
     budgets = [read_budget(facts, each.id) for each in citing if each.kind == "approval"]
     own = {each.id for each in records if each.kind == "query" and is_own(view.repository, each.id)}
-    return Campaign(study, records, budgets, _withdrawn(view, records), _document(view, study), own)
+    known = _withdrawn(view, records), _document(view, study), own
+    namesakes = facts.saying("study", "name", study.body["name"])
+    return Campaign(study, records, budgets, *known, has_namesake=len(namesakes) > 1)
 
 
 def load_for_verdict(view: View, reference: Reference | None) -> Campaign:
