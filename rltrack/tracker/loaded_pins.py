@@ -61,14 +61,13 @@ def _is_one_file(a: str, b: str) -> bool:
 
 def _imported_name(root: str, path: str) -> str | None:
     """The module that a source is, if this process has imported its package from anywhere."""
-    parts = path.removesuffix(".py").split("/")
-    if path.endswith(".py") and any(part in sys.modules for part in parts[:-1]):
-        top = len(parts) - 1
-        while top and os.path.exists(os.path.join(root, *parts[:top], "__init__.py")):
-            top -= 1
-        if top < len(parts) - 1 and parts[top] in sys.modules:
-            return ".".join(parts[top:]).removesuffix(".__init__")
-    return None
+    inner = path.removeprefix("src/")
+    top = inner.partition("/")[0]
+    if not path.endswith(".py") or top not in sys.modules:
+        return None
+    is_package = os.path.exists(os.path.join(root, path.removesuffix(inner), top, "__init__.py"))
+    name = inner.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    return name if is_package else None
 
 
 def loaded_before_edit(version: Record, names: Collection[str]) -> Refusal:

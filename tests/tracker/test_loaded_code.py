@@ -211,3 +211,20 @@ train("unaware")
 """
     assert execute(project, script).stdout == "environment_was_mutated ['src/arenas/scoring.py']\n"
     assert states(project) == {"alike": "stale"}
+
+
+def test_a_folder_that_is_named_after_a_library_is_no_copy_of_it(project):
+    project.write("envs/grid.json", GRID | {"sources": ["wrappers/json/__init__.py"]})
+    project.write("wrappers/json/__init__.py", REWARDS)
+    execute(project, "import json\ntrain('a')\n")
+    assert states(project) == {"a": "current"}
+
+
+@pytest.mark.parametrize("start", [["train.py"], ["-O", "train.py"], ["-m", "train"]])
+def test_an_unchanged_script_is_what_ran_however_it_is_saved_and_started(project, start):
+    odd = 'é = {"ü", 1e999} if 1 in {1, 2} else f"{-0.0!r}"\n\x0c\nassert é\ntrain("a")  # End'
+    project.write("train.py", (PRELUDE + odd).replace("\n", "\r\n").encode("utf-8-sig"))
+    project.write(".gitignore", "__pycache__\n")
+    project.commit()
+    subprocess.run([sys.executable, *start], cwd=project.root, check=True)
+    assert not project.tracker.run_code("a").dirty

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -74,6 +75,13 @@ def test_run_exec_keeps_the_pins_that_only_its_script_can_find(project, beside):
     script = f"import sys; sys.path.append({str(beside.root)!r})\n{TRAIN}train('a')"
     project.text("run", "exec", "a", "--env", "grid", "--", sys.executable, "-c", script)
     assert "module:arenas.scoring" in project.tracker.environment("Arena").packages
+
+
+@pytest.mark.heavy
+def test_a_simulator_in_an_archive_has_no_modules_to_pin(project, beside):
+    archive = shutil.make_archive(str(beside.root), "zip", beside.root)
+    execute(project, Project(archive), "train('a')")
+    assert states(project) == {"a": "current"}
 
 
 def test_a_package_from_git_is_pinned_by_its_commit(project, tmp_path, monkeypatch):

@@ -135,7 +135,7 @@ def _is_general(top: str) -> bool:
 
 def _is_editable(path: str, module: str) -> bool:
     """Importable from a folder of the user's, as after `pip install -e` or through PYTHONPATH."""
-    if not path or is_installed(path) or _is_general(module.partition(".")[0]):
+    if is_installed(path) or _is_general(module.partition(".")[0]) or not os.path.isfile(path):
         return False
     return path == module_file(module) and not is_installed(os.path.realpath(path))
 
