@@ -1,8 +1,10 @@
 import importlib
 import json
+import pickle
 import sys
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import pytest
 from gymnasium import wrappers
@@ -33,6 +35,9 @@ class Tally:
 
 def make():
     return gym.make("CartPole-v1").unwrapped
+
+def doubling():
+    return lambda r: r * 2
 
 def train():
     return RATE
@@ -157,6 +162,13 @@ def test_the_tracked_files_that_an_environments_code_reads_are_sources(project, 
     pinned = spec(project, env)["files"]
     del sys.modules["reading"]
     assert sorted(pinned) == ["lab/assets/arm.xml", "lab/reading.py", "rewards.json"]
+
+
+def test_a_function_that_was_sent_to_a_worker_is_the_same_and_pins_its_file(project, shaping):
+    sent = pickle.loads(cloudpickle.dumps(shaping.doubling()))
+    pinned = spec(project, wrappers.TransformReward(cartpole(), sent))
+    assert pinned == spec(project, wrappers.TransformReward(cartpole(), shaping.doubling()))
+    assert list(pinned["files"]) == ["shaping.py"]
 
 
 def test_a_helper_object_counts_by_its_settings_and_not_by_its_state(project, shaping):

@@ -60,7 +60,7 @@ class Origins:
                 self.add_package(base.__module__)
 
     def add_function(self, function: FunctionType) -> None:
-        path = function.__code__.co_filename
+        path = file_of(function)
         if self._pin(path, function.__module__):
             for node in definitions(function):
                 self._follow(path, function.__module__, node)
@@ -140,10 +140,15 @@ def _is_editable(path: str, module: str) -> bool:
     return path == module_file(module) and not is_installed(os.path.realpath(path))
 
 
+def file_of(function: FunctionType) -> str:
+    """cloudpickle, which carries an environment to a worker, takes the file's name off its code."""
+    named = function.__code__.co_filename
+    return function.__globals__.get("__file__") or named if named == "<dynamic-code>" else named
+
+
 def definitions(function: FunctionType) -> list[ast.AST]:
     """Its syntax tree, if it has a file. Several lambdas may share a line."""
-    code = function.__code__
-    return _parse(code.co_filename).functions.get(code.co_firstlineno, [])
+    return _parse(file_of(function)).functions.get(function.__code__.co_firstlineno, [])
 
 
 @cache

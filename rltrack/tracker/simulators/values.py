@@ -14,7 +14,7 @@ from typing import Any
 
 from rltrack.records.config_objects import config_fields
 from rltrack.tracker.packages import is_installed
-from rltrack.tracker.simulators.origins import Origins, definitions
+from rltrack.tracker.simulators.origins import Origins, definitions, file_of
 from rltrack.tracker.simulators.state import episode_functions, nested_code, state_attributes
 
 _LONGEST_LISTED = 64
@@ -73,7 +73,7 @@ class Describer:
         self.origins.add_class(kind)
         found: dict[str, Any] = {}
         for function in episode_functions(kind):
-            path = function.__code__.co_filename
+            path = file_of(function)
             if not is_installed(path):
                 found |= self._variables(function)
                 if not self.origins.in_repository(path):
@@ -146,10 +146,10 @@ class Describer:
     def _function(self, function: FunctionType) -> Any:
         self.origins.add_function(function)
         name = _qualified(function.__module__, function.__qualname__)
-        if is_installed(function.__code__.co_filename) and not function.__closure__:
+        if is_installed(file_of(function)) and not function.__closure__:
             return name
         described: dict[str, Any] = {"function": name, **self._variables(function)}
-        if "<" in name or not self.origins.in_repository(function.__code__.co_filename):
+        if "<" in name or not self.origins.in_repository(file_of(function)):
             described["code"] = _code_digest(function)
         if defaults := [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]:
             described["defaults"] = self.value(defaults)
@@ -159,7 +159,7 @@ class Describer:
         """What it reads from around it, since `args.scale` changes with no edit to any file."""
         steps = [i for code in nested_code(function.__code__) for i in dis.get_instructions(code)]
         read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-        read = set() if is_installed(function.__code__.co_filename) else read
+        read = set() if is_installed(file_of(function)) else read
         around = {name: function.__globals__[name] for name in read & function.__globals__.keys()}
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
