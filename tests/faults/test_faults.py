@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from faults.trials import main
@@ -8,6 +9,7 @@ from faults.workloads import MECHANISMS
 from project import Project, refused
 from team import Team
 
+from rltrack.execution.scratch import scratch_folder
 from rltrack.store.git_locks import clear_if_abandoned
 
 SHARED_LOCKS = ("packed-refs.lock", "config.lock")
@@ -98,6 +100,24 @@ def test_runs_are_listed_when_the_index_can_no_longer_be_written(project):
     project.tracker.store.index.db.execute("UPDATE state SET tip = NULL")
     project.tracker.store.index.db.execute("PRAGMA query_only = ON")
     assert [run.name for run in project.tracker.runs()] == ["a"]
+
+
+def test_a_merge_goes_on_when_the_index_can_no_longer_be_written(tmp_path):
+    team = Team(tmp_path)
+    other = team.clone("other")
+    team.first.tracker.create_run("a", env="grid")
+    team.first.tracker.sync()
+    other.tracker.store.index.db.execute("PRAGMA query_only = ON")
+    other.tracker.sync()
+    (_, _, index_file) = other.tracker.store.index.db.execute("PRAGMA database_list").fetchone()
+    assert index_file == ""  # In memory, since deleting it is no remedy on a read-only disk.
+    assert [run.name for run in other.tracker.runs()] == ["a"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_under_a_scratch_folder_is_a_refusal():
+    with refused("disk_full"), scratch_folder("rltrack-test-"):
+        Path("/dev/full").write_text("more")
 
 
 def test_a_damaged_write_is_named_by_a_purge_and_by_doctor(project):
