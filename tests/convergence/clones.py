@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize
 from lineages import TRAIN_SCORE, Programme, new_key
 from project import REWARDS
-from team import Team
+from team import NOTES, Team
 
 import rltrack
 from rltrack.store import home
@@ -209,12 +209,12 @@ class Clones(RuleBasedStateMachine):
 
     def use_plain_git(self, clone, command):
         self.clones[clone].git(*command.split(), "-q")
-        self.pulled(clone)
-        theirs = self.team.remote.git("rev-parse", "refs/notes/rltrack")
-        self.clones[clone].git("merge-base", "--is-ancestor", theirs, "refs/notes/rltrack")
+        # Not by ancestry, since a purge rewrites the store's history.
+        assert self.clones[clone].tracker.sync(push=False).received == 0
         if command == "push":
             self.pushed(clone)
-            assert theirs == self.clones[clone].git("rev-parse", "refs/notes/rltrack")
+            tips = (each.git("rev-parse", NOTES) for each in (self.team.remote, self.clones[clone]))
+            assert len(set(tips)) == 1
         self.check(clone)
 
     def switch(self, clone, edited):
