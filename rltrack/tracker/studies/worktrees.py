@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from rltrack.records.refusals import BadInput, Refusal
 from rltrack.rules.studies.campaign import Campaign
 from rltrack.rules.studies.scope import FileChange
-from rltrack.store.git import NO_HOOKS, Repository, run_git
+from rltrack.store.git import NO_HOOKS, Repository, complaint, run_git
 from rltrack.store.lock import locked
 from rltrack.system import replace_file
 from rltrack.tracker.consent import is_own
@@ -173,7 +173,7 @@ def commit_patch(repository: Repository, parent: str, patch: bytes, message: str
         apply = (*NO_HOOKS, "apply", "--cached", "--3way", "--whitespace=nowarn")
         applied = patch and repository.git(*apply, stdin=patch, env=env, check=False)
         if applied and applied.returncode:
-            said = applied.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            said = complaint(applied.stderr.strip().rpartition(b"\n")[2])
             raise BadInput(
                 "invalid_patch",
                 f"the patch does not apply to the incumbent, {parent[:12]} ({said:.200})",
