@@ -1,12 +1,19 @@
 """A study's answers, when records arrive from a clone that had not heard the latest."""
 
+import pytest
 from paper_study import Paper, fault, rung
 from project import refused
 
 from rltrack.records.record import short
 from rltrack.rules.studies.agenda import next_action
 from rltrack.rules.studies.contract import TOPICS
-from rltrack.rules.studies.finale import finalist, has_query_left, require_query
+from rltrack.rules.studies.finale import (
+    final_scores,
+    finalist,
+    has_query_left,
+    next_stage,
+    require_query,
+)
 from rltrack.rules.studies.launch_gates import require_approved, require_same_inputs
 
 GAINS = (1, 1.1, 1.2)
@@ -114,3 +121,28 @@ def test_commands_use_ids_when_another_clone_gave_a_study_the_same_name():
     assert next_action(paper.campaign).command == f"rltrack study approve {short(paper.study)}"
     paper.approve()
     assert next_action(paper.campaign).candidate == short(paper.base)
+
+
+@pytest.mark.parametrize("banks", ["scale", "confirm"])
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_a_retracted_artifact_wins_nothing_and_buys_no_other_look(banks, is_answered):
+    confirm = rung("confirm", 4000) | {"commitment": "sealed"}
+    paper, best, _ = closed(baseline__rungs=[rung("replicate"), SCALE, confirm])
+    frozen = {"scale": paper.score(best, GAINS, steps=3000)[0]}
+    paper.judge(theirs := paper.score(paper.base, steps=3000)[0], 0, "scale")
+    paper.add("freeze", launch=theirs, rung="scale")
+    if banks == "confirm":
+        paper.add("freeze", launch=frozen["scale"], rung="scale")
+        paper.judge(frozen["scale"], 1, "scale")
+        frozen["confirm"] = paper.score(best, GAINS, steps=4000)[0]
+    if is_answered:
+        paper.judge(frozen[banks], 1, banks)
+    else:
+        paper.add("freeze", launch=frozen[banks], rung=banks)
+    paper.withdrawn.add(frozen[banks])
+
+    assert next_action(paper.campaign).stop == "artifact_retracted"
+    assert next_stage(paper.campaign) is None
+    assert finalist(paper.campaign) == (best if banks == "confirm" else None)
+    standing = [("scale", best)] * (banks == "confirm") + [("scale", paper.base)]
+    assert [score[:2] for score in final_scores(paper.campaign)] == standing

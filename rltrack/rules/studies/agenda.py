@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rltrack.rules.studies.campaign import Campaign
-from rltrack.rules.studies.contract import Body
-from rltrack.rules.studies.finale import has_query_left, next_stage
+from rltrack.rules.studies.contract import QUERY_CAPS, Body
+from rltrack.rules.studies.finale import has_query_left, next_stage, void_finalist
 from rltrack.rules.studies.ladder import Due, climb
 from rltrack.rules.studies.stops import Stop, compute_stop, search_stops
 
@@ -146,6 +146,9 @@ def _launch(campaign: Campaign, due: Due, reason: str) -> Next:
 
 def _in_finale(campaign: Campaign) -> Next:
     name, stage = campaign.handle, next_stage(campaign)
+    if void := void_finalist(campaign, *QUERY_CAPS):
+        reason = f"the frozen artifact of {campaign.called(void)} rests on a retracted record"
+        return _stopped(campaign, Stop("artifact_retracted", reason), f"study report {name}")
     if stage is None:
         return _stopped(campaign, Stop("finished", "every rung is done"), f"study report {name}")
     if stage.action == "launch":

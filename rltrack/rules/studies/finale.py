@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from rltrack.records.record import Record
@@ -27,9 +28,31 @@ def answer(campaign: Campaign, candidate: str, banks: str) -> Record | None:
     return next((each for each in found if each and has_score(each)), None)
 
 
+def _has_void_artifact(campaign: Campaign, candidate: str, banks: str) -> bool:
+    """No other may take its place, or a retraction would buy another look."""
+    freeze, scored = campaign.frozen(candidate, banks), answer(campaign, candidate, banks)
+    found = (each for each in (freeze, scored) if each)
+    return any(each.body["launch"] in campaign.withdrawn for each in found)
+
+
+def void_finalist(campaign: Campaign, *banks: str) -> str | None:
+    """One whose artifact for any of those banks rests on a retracted record."""
+    pairs = ((each, sort) for each in campaign.treatments for sort in banks)
+    return next((each for each, sort in pairs if _has_void_artifact(campaign, each, sort)), None)
+
+
+def final_scores(campaign: Campaign) -> Iterator[tuple[str, str, Record]]:
+    """The banks, the finalist and the judgment of each answer that stands."""
+    for banks in QUERY_CAPS:
+        for each in campaign.treatments:
+            found = answer(campaign, each, banks)
+            if found and not _has_void_artifact(campaign, each, banks):
+                yield banks, each, found
+
+
 def finalist(campaign: Campaign) -> str | None:
     """The best treatment must win again at scale, on both sorts of bank, or the simpler stays."""
-    if not (treatments := campaign.treatments):
+    if not (treatments := campaign.treatments) or void_finalist(campaign, "scale"):
         return None
     best, other = treatments[0], treatments[-1]
     if not (rung := campaign.rung("scale")):
@@ -49,6 +72,8 @@ def last_rung(campaign: Campaign) -> Body:
 
 
 def next_stage(campaign: Campaign) -> Stage | None:
+    if void_finalist(campaign, *QUERY_CAPS):
+        return None
     for banks in QUERY_CAPS:
         rung = last_rung(campaign) if banks == "public" else campaign.rung(banks)
         if not rung or (banks == "public" and not campaign.terms["baseline"]["public_banks"]):

@@ -8,8 +8,7 @@ from statistics import mean
 from rltrack.records.record import Record
 from rltrack.rules.studies.agenda import Next, lacks_approval, next_action, queue, refusal_of
 from rltrack.rules.studies.campaign import Campaign
-from rltrack.rules.studies.contract import QUERY_CAPS
-from rltrack.rules.studies.finale import answer, finalist
+from rltrack.rules.studies.finale import final_scores, finalist
 from rltrack.rules.studies.ladder import Due, climb
 from rltrack.tracker.references import Reference
 from rltrack.tracker.results import Fields, Listing
@@ -109,9 +108,7 @@ def status_of(campaign: Campaign) -> StudyStatus:
     winner = None if campaign.unwritten else finalist(campaign)
     final = [
         Fields(banks=banks, candidate=campaign.called(each), **_scores(found))
-        for banks in QUERY_CAPS
-        for each in campaign.treatments
-        if (found := answer(campaign, each, banks))
+        for banks, each, found in final_scores(campaign)
     ]
     return StudyStatus(
         **vars(_row(campaign)),
