@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from rltrack.rules.ranking import mean_score
+
 
 class Scored(Protocol):
     name: str
@@ -37,7 +39,7 @@ def best_configurations(arms: Sequence[Scored], seeds: int, rule: Rule) -> tuple
             if arm.status == "finished" and arm.value is not None and math.isfinite(arm.value)
         ]
         if len(values) == seeds:
-            mean = rule.sign * math.fsum(value / seeds for value in values)
+            mean = rule.sign * mean_score(values)
             if mean > best:
                 best, found = mean, []
             found += [first] if mean == best else []

@@ -11,6 +11,7 @@ from typing import Any
 from rltrack.records.record import Record
 from rltrack.records.refusals import Refusal
 from rltrack.records.search_space import by_configuration, planned_arms
+from rltrack.rules.ranking import mean_score
 from rltrack.rules.selection import Rule, best_configurations, unequal_budgets
 from rltrack.rules.staleness import State, stands
 from rltrack.tracker.labels import name_of
@@ -194,7 +195,7 @@ def _finals(view: View, sweep: Record, arms: Arms, rows: list[ArmRow]) -> list[t
         axes[row.name] = [key.axis for key in curves[0]]
         try:
             step, readings = read(members, curves, question)
-            finals.append((step, math.fsum(each.value / len(readings) for each in readings)))
+            finals.append((step, mean_score([each.value for each in readings])))
         except Refusal as refusal:
             if refusal.code != "non_finite_value":  # An arm that diverged has had its turn.
                 raise

@@ -14,6 +14,11 @@ def test_the_best_mean_wins_in_either_direction_and_ties_are_all_named():
     assert (Rule.parse("none").metric, Rule.parse("max_final:a:b").metric) == (None, "a:b")
 
 
+def test_rounding_breaks_no_tie():
+    arms = [arm(value) for value in (7.0, 7.0, 2.0, 5.0, 5.0, 6.0, 0.1, 0.2, 15.7)]
+    assert best_configurations(arms, 3, Rule("r", 1)) == (16 / 3, [0, 3, 6])
+
+
 def test_a_configuration_that_lacks_a_finite_value_for_a_seed_cannot_win():
     for bad in (arm(), arm(float("inf")), arm(9, status="failed")):
         assert best_configurations([arm(1), arm(1), arm(9), bad], 2, Rule("r", 1)) == (1, [0])
