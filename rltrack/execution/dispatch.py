@@ -199,6 +199,8 @@ class Dispatcher:
                 request["weights"] = given, digest, self.location(path)
         elif request.get("env") in names:
             del request["env"]  # It means the job's copy, whatever the checkout holds by now.
+        else:
+            request["copy"] = job.job.code
         return request
 
 

@@ -31,17 +31,19 @@ class Files(Protocol):
 
 
 class WorktreeFiles:
+    """With `copy`, a folder that stands in for the worktree, such as the one that jobs get."""
+
     is_worktree = True
 
-    def __init__(self, repository: Repository) -> None:
-        self.repository = repository
+    def __init__(self, repository: Repository, copy: str | None = None) -> None:
+        self.repository, self.root = repository, copy or repository.root
         self._digests: dict[str, str | None] = {}
         self._expanded: dict[str, list[str]] = {}
 
     def relative(self, path: str) -> str | None:
         """None for a path that leads out of the checkout, by a link or otherwise."""
-        real = os.path.realpath(os.path.join(self.repository.root, path))
-        inside = real.removeprefix(os.path.join(self.repository.root, ""))
+        real = os.path.realpath(os.path.join(self.root, path))
+        inside = real.removeprefix(os.path.join(self.root, ""))
         return None if inside == real or ".git" in inside.split("/") else inside
 
     def digest(self, path: str) -> str | None:
@@ -50,7 +52,7 @@ class WorktreeFiles:
         return self._digests[path]
 
     def _digest_now(self, path: str) -> str | None:
-        whole = os.path.join(self.repository.root, path)
+        whole = os.path.join(self.root, path)
         if (known := _last_hashed.get(whole)) and known[0] == fresh_stamp(whole):
             return known[1]
         found = self._regular_file(path)
@@ -75,7 +77,7 @@ class WorktreeFiles:
         return self._expanded[pattern]
 
     def _expand(self, pattern: str) -> list[str]:
-        root = self.repository.root
+        root = self.root
         if os.path.isfile(os.path.join(root, pattern)):
             return [pattern]
         import glob
@@ -106,7 +108,7 @@ class WorktreeFiles:
 
     def _regular_file(self, path: str) -> str | None:
         inside = self.relative(path)
-        found = inside and os.path.join(self.repository.root, inside)
+        found = inside and os.path.join(self.root, inside)
         return found if found and os.path.isfile(found) else None
 
 

@@ -7,14 +7,14 @@ import marshal
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from rltrack.tracker.packages import MODULE, is_installed
+from rltrack.tracker.packages import MODULE, is_imported, is_installed, package_pin
 from rltrack.tracker.stamps import Stamp, is_settled, stamp_of
 
 # By path in the checkout, the text that was loaded. None if it changed before rltrack could look.
@@ -33,6 +33,7 @@ class _Load:
 
 _loads: dict[str, _Load] = {}
 _examined: set[str] = set()
+_first_pins: dict[str, str | None] = {}
 
 
 def outdated_modules(root: str) -> Outdated:
@@ -50,6 +51,16 @@ def outdated_packages(pins: Iterable[str]) -> Outdated:
     names = [pin.removeprefix(MODULE) for pin in pins if pin.startswith(MODULE)]
     loads = ((name, load) for name in names if (load := _load_of(name)))
     return {MODULE + name: load.text for name, load in loads if not _is_as_loaded(name, load)}
+
+
+def upgraded_packages(pins: Mapping[str, str]) -> dict[str, str]:
+    """The earlier pin of each imported package that has been replaced, as by `%pip install`."""
+    found = {}
+    for name in (name for name in pins if not name.startswith(MODULE)):
+        first = _first_pins[name] = _first_pins.get(name) or package_pin(name)
+        if first and first != pins[name] and first != package_pin(name) and is_imported(name):
+            found[name] = first
+    return found
 
 
 def _new_modules() -> set[str]:

@@ -10,12 +10,12 @@ from collections.abc import Collection
 from rltrack.records.record import Record
 from rltrack.records.refusals import Refusal
 from rltrack.tracker.digests import file_digest, pin_digest
-from rltrack.tracker.loaded_code import Outdated, outdated_packages
+from rltrack.tracker.loaded_code import Outdated, outdated_packages, upgraded_packages
 from rltrack.tracker.packages import module_file, module_pin
 from rltrack.tracker.pins import NOUNS
 from rltrack.tracker.view import View
 
-RESTART = "Restart the script or the kernel, or call `importlib.reload` on the module."
+RESTART = "Restart the script or the kernel. For a module of your own, `importlib.reload` will do."
 
 
 def loaded_otherwise(
@@ -30,7 +30,7 @@ def loaded_otherwise(
     loaded = {
         name: None if text is None else module_pin(text)
         for name, text in outdated_packages(packages).items()
-    }
+    } | upgraded_packages(packages)
     for name in files if outdated else ():
         if (path := view.checkout.files.relative(name)) in outdated:
             text = outdated[path]

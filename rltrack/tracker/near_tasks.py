@@ -38,7 +38,7 @@ def near_duplicates(view: View, benchmark: str, environments: Iterable[str]) -> 
         try:
             if view.checkout.files.digest(path) != digest:
                 raise NotComparable
-            for line, value in task_reader(view.repository, path, field):
+            for line, value in task_reader(view.repository.root, path, field):
                 yield line, task_text(value)[0]
             near.searched.append(path)
         except NotComparable:

@@ -34,6 +34,16 @@ def package_pin(name: str) -> str | None:
     return f"{found.version} at {commit['commit_id'][:12]}" if commit else found.version
 
 
+def is_imported(package: str) -> bool:
+    from importlib import metadata
+
+    try:
+        files = metadata.files(package) or ()
+    except metadata.PackageNotFoundError:
+        return False
+    return any(file.parts[0].partition(".")[0] in sys.modules for file in files)
+
+
 def module_pin(text: bytes) -> str:
     return pin_digest(io.BytesIO(text))[:_DIGEST_DIGITS]
 

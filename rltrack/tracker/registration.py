@@ -85,7 +85,7 @@ def spec_document(workspace: Workspace, given: Document) -> Document | None:
 def register(view: View, pinned: Pinned) -> Registered:
     written = view.add(pinned.body)
     _declare(view, written.id, pinned.path)
-    record_task_index(view, written.id)
+    record_task_index(view, written.id, view.checkout.files)
     if written.created:
         from rltrack.tracker.unpinned_imports import report_unpinned_imports
 
@@ -161,7 +161,7 @@ def _as_loaded(view: View, version: Record, outdated: Outdated) -> str:
     path = next(iter(spec_paths(view.checkout.declarations(version.id))), None)
     older = register(view, Pinned(body, path)).id
     notify(
-        f"this process still runs {', '.join(loaded)} as it was before the edit, so this is"
+        f"this process still runs {', '.join(loaded)} as it was before it changed, so this is"
         f" recorded on the earlier {label_of(view.facts, older)} ({short(older)}). {RESTART}"
     )
     return older

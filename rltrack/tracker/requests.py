@@ -12,6 +12,7 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.notices import notify
 from rltrack.records.refusals import Refusal
 from rltrack.tracker.checkpoints import Weights, save, use_checkpoint
+from rltrack.tracker.job_pins import pin_in_copy
 from rltrack.tracker.labels import label_of
 from rltrack.tracker.receipts import Machine, receipt_of, this_machine
 from rltrack.tracker.registration import pin_or_name, use_version
@@ -105,7 +106,8 @@ def _inputs(view: View, said: dict[str, Any]) -> dict[str, str]:
             as_run = pinned._replace(body=pinned.body.model_copy(update={"files": files}))
             inputs["trained_on"] = use_version(view, "env", as_run)
         elif "env" in said:
-            wanted = pin_or_name(view.workspace, "env", said["env"])
+            as_copied = pin_in_copy(view, said["copy"], said["env"]) if said.get("copy") else None
+            wanted = as_copied or pin_or_name(view.workspace, "env", said["env"])
             inputs["trained_on"] = use_version(view, "env", wanted)
     return inputs
 

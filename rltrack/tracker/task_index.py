@@ -13,7 +13,6 @@ from rltrack.records.notices import notify
 from rltrack.records.record import Record, content_id, encode_record, kind_of
 from rltrack.records.refusals import TryAgain
 from rltrack.store.facts import Facts
-from rltrack.store.git import Repository
 from rltrack.tracker.files import WorktreeFiles
 from rltrack.tracker.local import remember
 from rltrack.tracker.pins import task_files
@@ -39,8 +38,8 @@ def prepare_task_index(workspace: Workspace, version: Version) -> None:
             _read_all(WorktreeFiles(workspace.repository), version.kind, body)
 
 
-def record_task_index(view: View, version: str) -> None:
-    """For a version that the worktree holds. Only fingerprints are stored, never a task."""
+def record_task_index(view: View, version: str, files: WorktreeFiles) -> None:
+    """For a version that those files hold. Only fingerprints are stored, never a task."""
     from rltrack.records.models.contamination import Fingerprints, TaskIndex
 
     body = view.facts.get(version).body
@@ -48,7 +47,7 @@ def record_task_index(view: View, version: str) -> None:
         return
     from rltrack.rules.fingerprints import METHOD
 
-    entries = _read_all(view.checkout.files, kind_of(version), body)
+    entries = _read_all(files, kind_of(version), body)
     for entry in entries:
         for key in ("parts", "sentences"):
             entry[key] = [view.add(Fingerprints(data=part)).id for part in entry[key]]
@@ -122,11 +121,11 @@ class Suites:
         return as_prints(base64.b64decode(self._facts.get(part).body["data"]))
 
 
-def task_reader(repository: Repository, path: str, field: str | None) -> TaskReader:
+def task_reader(root: str, path: str, field: str | None) -> TaskReader:
     from rltrack.formats.source import Source
     from rltrack.formats.task_files import TaskReader
 
-    return TaskReader(Source(Path(os.path.join(repository.root, path))), field)
+    return TaskReader(Source(Path(os.path.join(root, path))), field)
 
 
 def _is_indexed(facts: Facts, version: str) -> bool:
@@ -137,7 +136,7 @@ def _is_indexed(facts: Facts, version: str) -> bool:
 
 def _read_all(files: WorktreeFiles, kind: str, body: dict[str, Any]) -> list[Entry]:
     return [
-        _read(files.repository, kind, path, body["files"][path], task["field"])
+        _read(files, kind, path, body["files"][path], task["field"])
         for task in body["spec"]["task_suite"]
         if isinstance(task, dict) and "file" in task
         for path in files.expand(task["file"])
@@ -145,16 +144,16 @@ def _read_all(files: WorktreeFiles, kind: str, body: dict[str, Any]) -> list[Ent
     ]
 
 
-def _read(repository: Repository, kind: str, path: str, digest: str, field: str | None) -> Entry:
+def _read(files: WorktreeFiles, kind: str, path: str, digest: str, field: str | None) -> Entry:
     """Its `parts` and `sentences` hold the fingerprints themselves."""
     from rltrack.formats.task_files import NotComparable
     from rltrack.rules.fingerprints import METHOD
     from rltrack.rules.task_forms import fingerprint_file
 
     def find() -> Entry:
-        reader = task_reader(repository, path, field)
+        reader = task_reader(files.root, path, field)
         form, tasks, sentences = fingerprint_file(reader, is_benchmark=kind == "benchmark")
-        if WorktreeFiles(repository).digest(path) != digest:
+        if WorktreeFiles(files.repository, files.root).digest(path) != digest:
             raise TryAgain(
                 "task_file_changed",
                 f"{path} changed while it was being read",
@@ -164,7 +163,8 @@ def _read(repository: Repository, kind: str, path: str, digest: str, field: str 
 
     entry = {"path": path, "sha256": digest, "field": field, "unread": None}
     try:
-        return entry | remember(repository, f"{kind} {path} {field!r}", f"{METHOD} {digest}", find)
+        slot = f"{kind} {path} {field!r}"
+        return entry | remember(files.repository, slot, f"{METHOD} {digest}", find)
     except NotComparable as cause:
         return entry | {"form": None, "parts": [], "sentences": [], "unread": str(cause)}
 

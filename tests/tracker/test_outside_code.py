@@ -9,6 +9,8 @@ import sys
 import pytest
 from project import GRID, Project
 
+from rltrack.tracker.task_index import indexed_files
+
 ARENA = """
 import gymnasium as gym
 from arenas.scoring import reward
@@ -108,3 +110,49 @@ def test_an_arms_live_environment_is_pinned_as_the_job_had_it(project):
     project.tracker.plan_sweep("lr", sweep | {"command": [sys.executable, "arm.py", "{lr}"]})
     project.text("sweep", "run", "lr")
     assert list(states(project).values()) == ["stale"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("named", ["'maze.json'", "'maze'", "json.load(open('maze.json'))"])
+def test_the_spec_that_an_arm_names_is_pinned_as_the_job_had_it(project, named):
+    spec = {"name": "maze", "sources": ["maze.py"], "task_suite": [{"file": "mazes.txt"}]}
+    project.write("maze.json", json.dumps(GRID | spec))
+    files = {"maze.py": "BONUS = 0\n", "mazes.txt": "the small maze\nthe large maze\n"}
+    edits = [f"open({str(project.write(*each))!r}, 'w').write('a = 1')" for each in files.items()]
+    if named == "'maze'":
+        project.tracker.register_environment("maze.json")
+    project.git("add", "-A")
+    script = ["import json, rltrack", f"rltrack.start_run(env={named}).log(dict(x=1))", *edits]
+    project.write("arm.py", "\n".join(script))
+    sweep = {"env": "grid", "search_space": {"lr": [1]}, "selection_rule": "none"}
+    project.tracker.plan_sweep("lr", sweep | {"command": [sys.executable, "arm.py", "{lr}"]})
+    project.text("sweep", "run", "lr")
+    assert list(states(project).values()) == ["stale"]
+
+    for each in files.items():
+        project.write(*each)
+    assert list(states(project).values()) == ["current"]
+    maze = project.tracker.environment("maze").id
+    (index,) = project.tracker.read(lambda view: indexed_files(view.facts, maze))
+    assert index["parts"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("imports", "after"), [("import sim", "stale"), ("", "current")])
+def test_a_process_stays_on_the_package_that_it_imported(project, tmp_path, imports, after):
+    site = Project(tmp_path / "site-packages")
+    site.write("sim/__init__.py", "")
+    site.write("sim-0.1.dist-info/RECORD", "sim/__init__.py,,\n")
+    installed = site.write("sim-0.1.dist-info/METADATA", "Name: sim\nVersion: 0.1\n")
+    script = f"""
+import rltrack
+{imports}
+for name in ("before", "after"):
+    with rltrack.start_run(name, env={GRID | {"name": "simulated", "packages": ["sim"]}}) as run:
+        run.log(dict(x=1))
+    open({str(installed)!r}, "w").write("Name: sim\\nVersion: 0.2\\n")
+print(*(rltrack.open().why(name).state for name in ("before", "after")))
+"""
+    env = {**os.environ, "PYTHONPATH": str(site.root)}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=project.root, env=env)
+    assert said.decode().split() == ["stale", after]
