@@ -70,7 +70,7 @@ class Edits:
             self.omitted.add(path)
             return
         data = policy.masked(path, file.data, (blob and objects.blob(blob)) or b"")
-        if data != file.data and b"\0" in data:  # Masking would only corrupt it.
+        if data is None:
             self.omitted.add(path)
             return
         if data != file.data:

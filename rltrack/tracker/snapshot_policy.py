@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from itertools import compress, count
 
@@ -13,6 +12,7 @@ LARGEST_FILE_BYTES = 4 << 20
 LARGEST_SNAPSHOT_BYTES = 64 << 20  # Of uncommitted content.
 
 _LINES_OF_CONTEXT = 64  # What gives a value away may stand above it, on a committed line.
+_WIDE_TEXT_BYTES = b"\0\xfe\xff"  # They would hide a secret that PowerShell wrote in UTF-16.
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _PROGRAMS = (
     *(".py", ".pyi", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".rs"),
@@ -50,12 +50,21 @@ def is_secret_file(path: str, *, is_committed: bool) -> bool:
     )
 
 
-def masked(path: str, data: bytes, committed: bytes) -> bytes:
-    """Without the secrets on lines that are not committed already."""
-    encoding = _encoding(data)
-    lines = data.decode(encoding, "replace").split("\n")
-    old_lines = committed.decode(_encoding(committed), "replace").split("\n")
-    known = {"", *(line.rstrip("\r") for line in old_lines)}
+def masked(path: str, data: bytes, committed: bytes) -> bytes | None:
+    """Without the secrets on lines that are not committed already.
+
+    None if it has some and is not plain text, which masking would only corrupt.
+    """
+    cleaned = _masked_text(path, data, committed)
+    if b"\0" not in data:
+        return cleaned
+    narrow, was = (each.translate(None, _WIDE_TEXT_BYTES) for each in (data, committed))
+    return data if cleaned == data and _masked_text(path, narrow, was) == narrow else None
+
+
+def _masked_text(path: str, data: bytes, committed: bytes) -> bytes:
+    lines = data.decode("latin-1").split("\n")
+    known = {"", *(line.rstrip("\r") for line in committed.decode("latin-1").split("\n"))}
     is_new = [line.rstrip("\r") not in known for line in lines]
     kept = list(lines)
     for start, end in _stretches(is_new):
@@ -64,12 +73,7 @@ def masked(path: str, data: bytes, committed: bytes) -> bytes:
         for number, line in zip(range(start, end), cleaned.split("\n"), strict=True):
             if is_new[number]:
                 kept[number] = line
-    return data if kept == lines else "\n".join(kept).encode(encoding)
-
-
-def _encoding(data: bytes) -> str:
-    """PowerShell writes UTF-16. Any other bytes pass through Latin-1 unchanged."""
-    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "latin-1"
+    return "\n".join(kept).encode("latin-1")
 
 
 def _stretches(is_new: list[bool]) -> list[tuple[int, int]]:

@@ -112,10 +112,13 @@ def test_a_program_still_parses_without_its_private_key():
     assert kept("a.py", code) == "KEY = (\n" + '    "[redacted]"\n' * 3 + ")\n"
 
 
-def test_a_secret_is_found_in_what_powershell_wrote():
-    data = f"api_key: {WORDS}\r\n".encode("utf-16")
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_wide_text_is_left_out_only_for_a_new_secret(encoding):
+    secret, harmless = (f"{line}\r\n".encode(encoding) for line in (f"api_key: {WORDS}", "lr: 1"))
 
-    assert masked("a.yaml", data, b"").decode("utf-16") == "api_key: [redacted]\r\n"
+    assert masked("a.yaml", secret, b"") is None
+    assert masked("a.yaml", harmless, b"") == harmless
+    assert masked("a.yaml", secret + harmless, secret) == secret + harmless
 
 
 def test_files_that_hold_only_logins_are_left_out():
