@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
@@ -55,6 +56,11 @@ def describe_process(pid: int) -> tuple[int, list[str]]:
 def processor() -> str:
     system = os.uname()
     return f"{system.sysname} {system.machine}"
+
+
+def is_disk_fault(error: OSError) -> bool:
+    """Full, over its quota or read-only."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def sync_folder(path: str) -> None:

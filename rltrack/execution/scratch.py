@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import subprocess
 import tempfile
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 
 from rltrack.execution.child import GRACE_SECONDS
 from rltrack.records.refusals import Refusal
+from rltrack.system import is_disk_fault
 
 # The second removal is for what a command wrote there while it was being stopped.
 _JANITOR = """read -r farewell && exit
@@ -26,7 +26,7 @@ def scratch_folder(prefix: str) -> Iterator[str]:
         with _tended_folder(prefix) as folder:
             yield folder
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        if not is_disk_fault(error):
             raise
         hint = "Check the free space there. TMPDIR chooses where temporary files go."
         raise Refusal("disk_full", f"cannot write: {error}", hint) from None

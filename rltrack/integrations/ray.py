@@ -39,10 +39,8 @@ class RLTrackCallback(LoggerCallback):
         known = self._trials.get(trial.trial_id)
         if known and known.config is trial.config:  # It was paused, or is being retried.
             return
-        name, options = (
-            f"{self._name or trial.trainable_name}-{trial.trial_id}",
-            dict(self._options),
-        )
+        name = f"{self._name or trial.trainable_name}-{trial.trial_id}"
+        options = dict(self._options)
         if known:  # Population Based Training gives it a new config with another's checkpoint.
             known.recorder.finish("stopped", "its scheduler replaced its config and weights")
         number = known.number + 1 if known else 1

@@ -61,11 +61,8 @@ class RLTrackCallback(Adapter, TrainerCallback):
     ) -> None:
         if state.is_world_process_zero and self._checkpoints:
             with self.recorder.guard("find the checkpoint"):
-                if (
-                    folder := _checkpoint_folder(
-                        args, state, marked_run([state.stateful_callbacks])
-                    )
-                ) is None:
+                run = marked_run([state.stateful_callbacks])
+                if (folder := _checkpoint_folder(args, state, run)) is None:
                     raise FileNotFoundError(f"it is not under {args.output_dir}")
                 self.recorder.checkpoint(folder, state.global_step)
 

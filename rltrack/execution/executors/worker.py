@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import json
 import os
 import select
@@ -28,7 +27,7 @@ from rltrack.execution.executors.job import (
 )
 from rltrack.execution.executors.staging import keep_outputs
 from rltrack.records.refusals import Refusal
-from rltrack.system import signal_group
+from rltrack.system import is_disk_fault, signal_group
 
 
 def start_worker(
@@ -188,7 +187,7 @@ if __name__ == "__main__":
     try:
         main(sys.argv[1], sys.argv[2:] == ["scratch"])
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        if not is_disk_fault(error):
             raise
         with contextlib.suppress(OSError):  # Its log is on the same disk.
             os.write(2, f"rltrack: cannot write: {error}\n".encode())

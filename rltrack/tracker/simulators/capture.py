@@ -50,9 +50,7 @@ class Captured(NamedTuple):
     """Plain values, so that another process can hand it over."""
 
     spec: dict[str, Any]
-    named_files: list[
-        str
-    ]  # Files that its settings or code name. Those that git tracks are sources.
+    named_files: list[str]  # By its settings or code. Those that git tracks are sources.
     seeds: list[int | None]  # What each sub-environment was last seeded with, if it was.
     package_pins: dict[str, str | None]  # As this process finds them, which another may not.
 
