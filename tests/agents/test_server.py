@@ -16,6 +16,7 @@ from rltrack.mcp.server import build_server
 from rltrack.mcp.tool import MOST_CHARACTERS
 from rltrack.mcp.tools import TOOLS
 
+pytestmark = pytest.mark.heavy
 WRITERS = {"promote", "register_generation", "record_eval", "note", "tag"}
 
 
@@ -70,7 +71,6 @@ def many_runs(project, number, **options):
             project.tracker.create_run(f"run-{each:03}", env="grid", seed=each, **options)
 
 
-@pytest.mark.heavy
 def test_a_client_over_stdio_edits_a_reward_and_learns_the_stale_paths_in_one_call(project):
     project.train("ppo", 0.9)
     command = StdioServerParameters(
@@ -92,7 +92,6 @@ def test_a_client_over_stdio_edits_a_reward_and_learns_the_stale_paths_in_one_ca
     assert [row["kind"] for row in after["stale"]] == ["run", "checkpoint", "eval"]
 
 
-@pytest.mark.heavy
 def test_every_reading_tool_answers_as_the_command_does_and_writes_nothing(programme, connect):
     programme.tracker.promote("g1", approval="q1")
     programme.candidate("g2", 0.7, parent="g1")

@@ -11,6 +11,8 @@ from project import RLTRACK, Project, refused
 from rltrack.execution.scratch_checkout import scratch_checkout
 from rltrack.tracker.episode_trees import Change
 
+pytestmark = pytest.mark.heavy
+
 
 def run(project, tree="HEAD", **options):
     return project.tracker.run_episode(env="ci", tree=tree, **options)
@@ -39,7 +41,6 @@ def clone_of(project, path):
     return clone
 
 
-@pytest.mark.heavy
 def test_real_tests_give_a_pass_a_fail_and_a_flaky_gate_that_replay_catches(project, tmp_path):
     def command(*arguments):
         done = project.installed("--json", *arguments)
@@ -119,7 +120,6 @@ def test_a_gate_leaves_no_process_behind(project, tmp_path):
     wait_until(lambda: is_gone((tmp_path / "pid").read_text().strip()))
 
 
-@pytest.mark.heavy
 def test_an_interruption_records_nothing_and_leaves_nothing(project, tmp_path):
     announce = f"echo $$ $PWD > {tmp_path}/draft; mv {tmp_path}/draft {tmp_path}/started"
     register_gates(project, slow=f"{announce}; exec sleep 600", next=f"touch {tmp_path}/next")
@@ -253,7 +253,6 @@ def test_a_recorded_commit_that_does_not_hold_the_tree_is_not_used(project):
         assert "rewards.py" in os.listdir(folder) and "calc.py" not in os.listdir(folder)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(("typed", "status"), [(b"y\n", 0), (b"\n", 4)])
 def test_at_a_terminal_it_asks_and_the_default_is_no(project, tmp_path, typed, status):
     register_gates(project, tests="true")
@@ -268,7 +267,6 @@ def test_at_a_terminal_it_asks_and_the_default_is_no(project, tmp_path, typed, s
     assert (done.returncode, len(clone.tracker.episodes())) == (status, 0 if status else 1)
 
 
-@pytest.mark.heavy
 def test_a_candidate_cannot_pass_by_rewriting_the_script_that_checks_it(project):
     project.write("check.py", "import calc")
     register_gates(project, {"sources": ["check.py"]}, tests=f"{PYTHON} check.py")
@@ -286,7 +284,6 @@ def test_a_candidate_cannot_pass_by_rewriting_the_script_that_checks_it(project)
     assert len({row.env for row in project.tracker.episodes()}) == 2
 
 
-@pytest.mark.heavy
 def test_gates_import_the_candidate_ahead_of_an_editable_install(project, tmp_path):
     project.write("pyproject.toml", "")
     project.write("src/calc.py", ADD)
@@ -299,7 +296,6 @@ def test_gates_import_the_candidate_ahead_of_an_editable_install(project, tmp_pa
     assert [run(project, tree).verdict for tree in ("main", "bad")] == ["pass", "fail"]
 
 
-@pytest.mark.heavy
 def test_a_replay_keeps_the_episodes_time_limit(project):
     register_gates(project, slow="sleep 5")
     assert project.tracker.replay_episode(run(project, timeout=0.05).id).moved == []

@@ -3,6 +3,7 @@ import sys
 import pytest
 from project import HOLDOUT
 
+pytestmark = pytest.mark.heavy
 EXEC = ("eval", "exec", "--benchmark", "holdout", "--checkpoint", "a.pt")
 SECONDS = 'echo \'{"seconds": 12}\' > "$RLTRACK_METRICS"'
 TWO = 'printf \'{"score": 1}\\n{"score": 0.5}\\n\' > "$RLTRACK_METRICS"'
@@ -33,7 +34,6 @@ def test_a_scorers_result_is_measured_and_keeps_its_command(project, options, sc
     assert project.data("leaderboard", "holdout")["rows"][0]["score"] == score
 
 
-@pytest.mark.heavy
 def test_a_scorer_may_log_through_start_run(project):
     script = "import rltrack; rltrack.start_run().log({'length': 9, 'won': 0.5})"
     assert (

@@ -9,6 +9,7 @@ from project import GRID, RLTRACK, refused, sha
 
 from rltrack.tracker.run_settings import settings_of
 
+pytestmark = pytest.mark.heavy
 PYTHON = (sys.executable, "-c")
 LOG = 'echo \'{"step": 0, "loss": 1}\' >> "$RLTRACK_METRICS"'
 JOIN = """
@@ -114,7 +115,6 @@ def test_a_dry_run_starts_and_writes_nothing(project):
     assert (project.tip(), (project.root / "x").exists(), spools(project)) == (before, False, [])
 
 
-@pytest.mark.heavy
 def test_a_timeout_ends_the_whole_group_even_if_it_ignores_sigterm(project):
     options = ("--timeout", "2", "--grace", "0.1")
     process, _ = launch(
@@ -125,7 +125,6 @@ def test_a_timeout_ends_the_whole_group_even_if_it_ignores_sigterm(project):
     assert (process.returncode, shown.status, shown.reason) == (4, "failed", "timed out after 2 s")
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_scripts_handler_and_the_run_is_stopped(project, number):
     script = f"""
@@ -146,7 +145,6 @@ time.sleep(120)
     assert (process.returncode, shown.status, shown.events) == (-number, "stopped", 1)
 
 
-@pytest.mark.heavy
 def test_killing_rltrack_ends_its_command_and_loses_no_line(project):
     process, _ = launch(project, "sh", "-c", f"{LOG}; echo; sleep 120")
     process.kill()
@@ -193,7 +191,6 @@ def test_the_receipt_is_of_the_commands_own_interpreter(project, tmp_path):
     ]
 
 
-@pytest.mark.heavy
 def test_a_joining_script_adds_its_metrics_checkpoints_settings_and_environment(project):
     project.write("other.py", "")
     project.write("envs/other.json", GRID | {"name": "other", "sources": ["other.py"]})
@@ -208,7 +205,6 @@ def test_a_joining_script_adds_its_metrics_checkpoints_settings_and_environment(
     assert project.tracker.run("a").stale
 
 
-@pytest.mark.heavy
 def test_joining_needs_no_repository_and_a_caught_failure_still_counts(project, tmp_path, caplog):
     script = f"""
 import contextlib, os, rltrack
@@ -223,7 +219,6 @@ with contextlib.suppress(KeyError), rltrack.start_run(env="unknown", seed=1) as 
     assert body(project, done)["seed"] == 1 and "script's environment" in caplog.text
 
 
-@pytest.mark.heavy
 def test_other_seeds_of_one_command_are_runs_of_their_own(project):
     script = """
 import os, rltrack
@@ -292,7 +287,6 @@ def collect(project, said, **given):
     project.tracker.exec_run([*PYTHON, script], "a", env="grid", **given)
 
 
-@pytest.mark.heavy
 def test_the_weights_that_a_script_names_replace_the_command_lines(project, caplog):
     collect(project, {"base": sha(2)}, base=sha(1))
     assert "the script gives the policy" in caplog.text
@@ -303,7 +297,6 @@ def test_the_weights_that_a_script_names_replace_the_command_lines(project, capl
         )
 
 
-@pytest.mark.heavy
 def test_a_scripts_base_does_not_replace_a_policy_that_was_named_apart(project):
     collect(project, {"base": sha(2)}, policy=sha(1))
     assert project.tracker.register_generation(
@@ -311,7 +304,6 @@ def test_a_scripts_base_does_not_replace_a_policy_that_was_named_apart(project):
     ).created
 
 
-@pytest.mark.heavy
 def test_a_script_that_resumes_on_another_environment_is_reported(project, caplog):
     project.write("envs/other.json", GRID | {"name": "other"})
     shell(project, LOG)

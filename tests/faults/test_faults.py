@@ -12,10 +12,10 @@ from team import Team
 from rltrack.execution.scratch import scratch_folder
 from rltrack.store.git_locks import clear_if_abandoned
 
+pytestmark = pytest.mark.heavy
 SHARED_LOCKS = ("packed-refs.lock", "config.lock")
 
 
-@pytest.mark.heavy
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
 def test_a_fault_at_any_step_loses_nothing_and_needs_no_repair(capfd):
     """A seeded share of `tests/benchmarks/fault_injection.py`."""

@@ -19,6 +19,7 @@ from rltrack.records.edges import Edge, about
 from rltrack.records.record import encode_record
 from rltrack.records.refusals import BadInput
 
+pytestmark = pytest.mark.heavy
 ONE_POINT = Points(array("q", [0]), array("d", [1]))
 
 
@@ -92,7 +93,6 @@ def test_a_record_cannot_hold_edges_between_others(project):
     assert ["cannot speak for" in note.cause for note in notes] == [True] * 3
 
 
-@pytest.mark.heavy
 def test_no_valid_record_stops_a_listing(tmp_path):
     project, rng = rich_store(tmp_path), random.Random(0)
     by_kind = records_by_kind(project)

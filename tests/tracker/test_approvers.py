@@ -13,6 +13,7 @@ from rltrack.records.models.versions import Retirement
 from rltrack.tracker import ssh_keygen
 from rltrack.tracker.ssh_keygen import read_public_key, sign
 
+pytestmark = pytest.mark.heavy
 GRANT = ("approval", "grant", "q2", "--promotions", 1, "--proxy", "train-score")
 GRANT += ("--held-out", "holdout")
 
@@ -194,7 +195,6 @@ def statuses(programme):
     return {row.name: row.status for row in programme.tracker.approvals()}
 
 
-@pytest.mark.heavy
 def test_of_two_who_removed_each_other_one_can_give_way(programme, keys, deadlock):
     _, by_a, by_b = deadlock
     error = programme.error(*GRANT, "--sign-with", keys["a"], status=4)
@@ -210,7 +210,6 @@ def test_of_two_who_removed_each_other_one_can_give_way(programme, keys, deadloc
     assert programme.data(*GRANT, "--sign-with", keys["a"])["created"]
 
 
-@pytest.mark.heavy
 def test_if_neither_gives_way_one_starts_a_root_that_each_clone_must_accept(
     programme, keys, deadlock
 ):

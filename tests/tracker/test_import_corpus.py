@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from project import sha
 
+pytestmark = pytest.mark.heavy
 CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
 if not CORPUS.is_dir():
     pytest.skip("no corpus beside the repository", allow_module_level=True)

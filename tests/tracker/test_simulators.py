@@ -10,6 +10,7 @@ import pytest
 from gymnasium import wrappers
 from project import HOLDOUT, refused
 
+pytestmark = pytest.mark.heavy
 SHAPING = """
 import gymnasium as gym
 from bonuses import BONUS
@@ -250,7 +251,6 @@ def test_a_natively_vectorised_environment_is_one_version_at_any_width(project):
     assert version(project, narrow) == version(project, wide)
 
 
-@pytest.mark.heavy
 def test_stable_baselines3_vectors_are_seen_through(project):
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize

@@ -14,6 +14,7 @@ from study_lab import Lab
 
 from rltrack.records.record import short
 
+pytestmark = pytest.mark.heavy
 ROUTES = ["/", "/views/status", "/traces", "/revision", "/plotly.js"]
 
 
@@ -116,7 +117,6 @@ def test_it_moves_to_a_free_port_if_the_usual_one_is_taken(project, monkeypatch)
             assert ask(server.url, "/")[0] == 200
 
 
-@pytest.mark.heavy
 def test_a_study_shows_its_verdicts_and_its_budget(tmp_path):
     lab = Lab.start(tmp_path / "lab")
     lab.evidence("baseline")
@@ -141,7 +141,6 @@ def test_a_taken_port_and_a_missing_store_are_refused(project, tmp_path):
     assert Project(tmp_path).error("ui", "--port", 0, status=2)["code"] == "not_initialized"
 
 
-@pytest.mark.heavy
 def test_the_command_prints_its_address_writes_nothing_and_stops_on_ctrl_c(project):
     before, pipes = project.tip(), dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
     command = [RLTRACK, "ui", "--port", "0", "--json"]
