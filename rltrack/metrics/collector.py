@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """It would scan every series again and again, for up to half of the time, and free nothing."""
+    """It would scan every object again and again, for up to half of the time, and free nothing."""
     was_running = gc.isenabled()
     gc.disable()
     try:

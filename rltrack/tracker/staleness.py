@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rltrack.graph.provenance import Paths, Provenance, dependants
+from rltrack.metrics.collector import collector_paused
 from rltrack.records.record import kind_of
 from rltrack.records.refusals import Refusal
 from rltrack.rules.staleness import WORSENING, State
@@ -97,6 +98,7 @@ def invalidate(view: View, reference: Reference) -> Invalidation:
     return view.facts.derived(("invalidate", *sorted(roots)), lambda: _invalidation(view, roots))
 
 
+@collector_paused()
 def _invalidation(view: View, roots: set[str]) -> Invalidation:
     reached = dependants(view.facts, roots)
     called, labelled = names_and_labels(view.facts, reached)
