@@ -82,11 +82,15 @@ def _render_status(status: SweepStatus) -> Iterator[str]:
 
 
 def _next_steps(status: SweepStatus) -> Iterator[str]:
+    from rltrack.tracker.sweep_status import MIXED_ENVIRONMENTS
+
     run = f"rltrack sweep run {shlex.quote(status.name)}"
     if status.replaced_by:
         yield f"A refresh replaced it: rltrack sweep status {shlex.quote(status.replaced_by)}"
     elif (status.undecided or "").endswith(" is stale"):
         yield "To see what would make it current: rltrack refresh"
+    elif (status.undecided or "").startswith(MIXED_ENVIRONMENTS):
+        yield "Score their checkpoints on one benchmark (`rltrack eval exec`), and see `eval list`."
     elif status.state == "current":
         retract = "rltrack retract ARM --reason TEXT"
         steps = {

@@ -24,6 +24,8 @@ from rltrack.tracker.standing import causes, marks, marks_among
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import reads
 
+MIXED_ENVIRONMENTS = "the arms' numbers may not mean the same"
+
 
 @dataclass(slots=True)
 class ArmRow:
@@ -155,12 +157,15 @@ def _measure(view: View, sweep: Record, arms: Arms) -> str | None:
     finished = [row for row in arms.rows if row.status == "finished"]
     runs = [run for row in finished for run in arms.runs[row.arm]]
     view.facts.require_readable([sweep.id, *(run["id"] for run in runs)])
-    seen = [(run["id"], run["attempt"], run["metrics"].get(arms.rule.metric)) for run in runs]
+    seen = [
+        (run["id"], run["attempt"], run.get("other_env_ids"), run["metrics"].get(arms.rule.metric))
+        for run in runs
+    ]
     stamp = hashlib.sha256(repr(seen).encode()).hexdigest()
     try:
-        finals = remember(
+        finals, unlike = remember(
             view.repository,
-            f"finals {sweep.id}",
+            f"measures {sweep.id}",
             stamp,
             lambda: _finals(view, sweep, arms, finished),
         )
@@ -168,19 +173,37 @@ def _measure(view: View, sweep: Record, arms: Arms) -> str | None:
         return refusal.message
     for row, (step, value) in zip(finished, finals, strict=True):
         row.step, row.value = step, value
+    if len(unlike) > 1 and (mismatch := _mismatch(view, unlike)):
+        return mismatch
     return unequal_budgets(finished, sweep.body["step_tolerance"]) if finished else None
 
 
-def _finals(view: View, sweep: Record, arms: Arms, rows: list[ArmRow]) -> list[tuple[int, float]]:
-    """An arm that was run twice counts by its mean, so that running it again picks no luck."""
+def _mismatch(view: View, runs: list[str]) -> str | None:
+    """In a sweep over a reward's bonus, the largest bonus would win whatever it taught."""
+    from rltrack.tracker.comparable import require_one_environment
+
+    try:
+        require_one_environment(view, map(view.facts.get, runs), "")
+    except Refusal as refusal:
+        return f"{MIXED_ENVIRONMENTS}: {refusal.message}"
+    return None
+
+
+def _finals(
+    view: View, sweep: Record, arms: Arms, rows: list[ArmRow]
+) -> tuple[list[tuple[int, float]], list[str]]:
+    """Each row's last step and value, and one run for each set of environments.
+
+    An arm that was run twice counts by its mean, so that running it again picks no luck.
+    """
     from rltrack.tracker.arms import require_arm
     from rltrack.tracker.comparable import require_one_axis
     from rltrack.tracker.groups import Member
     from rltrack.tracker.readings import Question, read, sealed_curves
-    from rltrack.tracker.run_settings import settings_of
+    from rltrack.tracker.run_settings import environments_of, settings_of
 
     question, planned = Question(str(arms.rule.metric), {}, None, 1), list(planned_arms(sweep.body))
-    finals, axes = [], {}
+    finals, axes, unlike = [], {}, dict[frozenset[str], str]()
     for row in rows:
         runs = (view.facts.get(run["id"]) for run in arms.runs[row.arm])
         members = [Member(run, row.name, row.seed) for run in runs]
@@ -191,6 +214,8 @@ def _finals(view: View, sweep: Record, arms: Arms, rows: list[ArmRow]) -> list[t
                 given = {key: said[key] for key in ("config", "seed") if said[key] is not None}
                 env = str(member.run.source("trained_on", "env"))
                 require_arm(view, sweep, planned[row.arm - 1], given, env)
+                environments = frozenset(environments_of(view.facts, member.run.id))
+                unlike.setdefault(environments, member.run.id)
                 curves.append(sealed_curves(view, member, question))
         axes[row.name] = [key.axis for key in curves[0]]
         try:
@@ -201,7 +226,7 @@ def _finals(view: View, sweep: Record, arms: Arms, rows: list[ArmRow]) -> list[t
                 raise
             finals.append((refusal.details["step"], math.nan))
     require_one_axis(question.metric, axes)
-    return finals
+    return finals, list(unlike.values())
 
 
 def _rank(status: SweepStatus, sweep: Record, rule: Rule) -> None:

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import pytest
 from project import GRID, REWARDS, refused
@@ -175,6 +176,25 @@ def test_metrics_that_arrive_after_the_finish_do_not_count(project):
     (segment,) = build_segments(Origin(first, 1, "late", 9, "n"), late)
     project.tracker.write(lambda view: view.transaction.add_segment(segment))
     assert project.tracker.sweep_status("lr").winner == second
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("bonus", "wins"), [("1", True), ("rate", False)])
+def test_arms_that_trained_on_different_rewards_have_no_winner(project, bonus, wins):
+    script = f"""
+import sys, rltrack
+rate = float(sys.argv[1])
+env = {GRID} | dict(name="shaped", reward_specification=dict(bonus={bonus}))
+rltrack.start_run(env=env).log({{"return": rate}})
+"""
+    plan(project, command=[sys.executable, "-c", "import shaped", "{lr}"], checkpoints=None)
+    project.write("shaped.py", script)
+    said = project.text("sweep", "run", "lr")
+    status = project.tracker.sweep_status("lr")
+    assert status.leader == status.rows[-1].id
+    assert status.winner == (status.leader if wins else None)
+    assert ("differ in reward_specification.bonus (0.1 → 0.2)" in said) != wins
+    assert ("on one benchmark" in said) != wins
 
 
 def test_a_stale_sweep_has_no_winner(project):
