@@ -92,10 +92,10 @@ def _lines(view: View, version: str, path: str, digest: str | None) -> list[str]
 
 
 def _snapshots(view: View, version: str) -> Iterator[CommitFiles]:
-    objects, runs = (
-        view.workspace.store.objects,
-        view.facts.holding_edges_from(version, "trained_on"),
-    )
-    for snapshot in dict.fromkeys(code_of(view.facts, run)["snapshot"] for run in runs):
+    facts, objects = view.facts, view.workspace.store.objects
+    # Where a script named the version, the edge is held by an addendum about its run.
+    holders = facts.holding_edges_from(version, "trained_on")
+    runs = facts.find_many([each.subject for each in holders])
+    for snapshot in dict.fromkeys(code_of(facts, run)["snapshot"] for run in runs.values()):
         if snapshot and objects.has_commit(snapshot):
             yield CommitFiles(view.repository, objects, snapshot)

@@ -309,3 +309,11 @@ def test_a_script_that_resumes_on_another_environment_is_reported(project, caplo
     shell(project, LOG)
     project.tracker.exec_run([*PYTHON, JOIN], resume="a")
     assert "resumes on other@1, so the curve mixes environments" in caplog.text
+
+
+def test_the_snapshot_gives_the_old_text_of_an_environment_that_the_script_named(project):
+    project.write("envs/other.json", json.dumps(GRID | {"name": "other", "sources": ["other.py"]}))
+    project.write("other.py", "BONUS = 1\n")
+    project.tracker.exec_run([*PYTHON, JOIN], "a", env="grid")
+    project.write("other.py", "BONUS = 2\n")
+    assert "-BONUS = 1" in project.text("env", "diff", "other")
