@@ -2,12 +2,15 @@ import re
 import subprocess
 
 import pytest
-from project import Project, refused
+from project import GRID, Project, refused, sha
 from study_lab import GO, LEDGE, REPLICATE, Lab
 from team import Team
 
 from rltrack.records.documents import parse_document
+from rltrack.records.edges import Edge, about
 from rltrack.records.models.contracts import Terms
+from rltrack.records.models.runs import Addendum
+from rltrack.records.models.studies import Trial
 from rltrack.rules.studies.contract import TOPICS
 from rltrack.tracker.studies import decisions
 from rltrack.tracker.studies.template import TEMPLATE
@@ -192,6 +195,30 @@ def test_retracting_its_evidence_voids_an_acceptance(lab):
     lab.tracker.decide_candidate("a")
     lab.tracker.retract(judgment, reason="The machine was faulty.")
     assert (lab.row("a").status, lab.tracker.study_status().incumbent) == ("void", "night/baseline")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("retracted", ["trial", "grid", "named", "pretraining"])
+def test_retracting_any_input_of_a_trial_voids_an_acceptance(lab, retracted):
+    lab.evidence("baseline")
+    lab.ready("a")
+    judgment, *_ = lab.evidence("a", GAIN)
+    lab.tracker.decide_candidate("a")
+    spec, study = GRID | {"sources": []}, lab.campaign.study.id
+    named = lab.tracker.register_environment(spec | {"name": "named"}).id
+    base = lab.tracker.start_run("pretraining", env=spec | {"name": "early"}).checkpoint(sha(1))
+    run = lab.tracker.start_run("trial", env=spec, base=base.id).id
+
+    def operation(view):
+        launch = view.facts.get(judgment).body["launch"]
+        view.add(Trial.checked({"launch": launch, "run": run}), [about(study)])
+        nothing_else = Addendum.checked(dict.fromkeys(Addendum.model_fields) | {"attempt": 1})
+        view.add(nothing_else, [about(run), Edge("trained_on", named, run)])
+
+    lab.tracker.write(operation)
+    assert lab.row("a").status == "accepted"
+    lab.tracker.retract(retracted, reason="It was wrong.")
+    assert lab.row("a").status == "void"
 
 
 @pytest.mark.heavy

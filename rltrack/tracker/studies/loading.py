@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from rltrack.records.edges import carrying
 from rltrack.records.record import Record, short
 from rltrack.records.refusals import BadInput, NotFound, Refusal
 from rltrack.rules.studies.campaign import Campaign
@@ -159,14 +160,14 @@ def share_with_home(workspace: Workspace, campaign: Campaign) -> None:
 
 
 def _withdrawn(view: View, records: list[Record]) -> set[str]:
-    """A launch falls with its run, environment, checkpoint or scores, and its scores with it."""
+    """A launch falls with its run or any input of that, its checkpoint or its scores."""
     if not (withdrawn := all_retracted(view.facts)):
         return withdrawn
+    runs = [record.body["run"] for record in records if record.kind == "trial"]
+    withdrawn = withdrawn | (view.facts.between(withdrawn, runs, carrying("staleness")) & {*runs})
     for record in records:
         rests_on = [record.id]
-        if record.kind == "trial" and (run := view.facts.find(record.body["run"])):
-            rests_on += [run.id, *run.sources("trained_on")]
-        elif record.kind == "trial":
+        if record.kind == "trial":
             rests_on.append(record.body["run"])
         elif record.kind == "completion" and record.body["checkpoint"]:
             rests_on.append(checkpoint_id(record.body["checkpoint"]))
