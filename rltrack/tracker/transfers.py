@@ -15,6 +15,7 @@ from rltrack.tracker.checkpoints import makers, weigh
 from rltrack.tracker.documents import Document
 from rltrack.tracker.evals import checkpoint_and_run
 from rltrack.tracker.labels import label_of
+from rltrack.tracker.loaded_code import outdated_modules
 from rltrack.tracker.references import Reference
 from rltrack.tracker.registration import pin_or_name, use_version
 from rltrack.tracker.results import Written
@@ -51,10 +52,10 @@ def record_transfer(
     """
     measured, given_step = _checked(measurements), None if step is None else as_step(step)
     wanted = [pin_or_name(workspace, "env", each) for each in (source, target)]
-    weights = weigh(workspace, checkpoint)
+    weights, outdated = weigh(workspace, checkpoint), outdated_modules(workspace.repository.root)
 
     def operation(view: View) -> Transferred:
-        left, entered = (use_version(view, "env", each) for each in wanted)
+        left, entered = (use_version(view, "env", each, outdated) for each in wanted)
         if entered in view.checkout.equated(left):
             raise Refusal(
                 "degenerate_transfer",

@@ -139,6 +139,22 @@ rltrack.open().record_eval(benchmark="holdout", checkpoint="train.py", score=0.2
     assert [result.kind for result in project.tracker.status().stale] == ["eval", "eval"]
 
 
+def test_a_transfer_measured_on_a_reward_that_was_imported_before_an_edit_is_stale(project):
+    script = f"""
+import rewards
+train("before")
+edit("rewards.py")
+rltrack.open().record_transfer(
+    checkpoint="train.py",
+    source="grid",
+    target={GRID | {"name": "robot", "sources": []}},
+    measurements=[dict(metric="success", direction="maximize", source=0.9, target=0.6)],
+)
+"""
+    execute(project, script)
+    assert sorted(result.kind for result in project.tracker.status().stale) == ["run", "transfer"]
+
+
 def test_a_snapshot_holds_the_modules_that_ran(project):
     project.write("local.py", "PLACE = 1\n")
     execute(
