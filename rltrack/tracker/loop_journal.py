@@ -28,7 +28,7 @@ from rltrack.tracker.promotion import promote_and
 from rltrack.tracker.receipts import Machine
 from rltrack.tracker.references import checkpoint_id
 from rltrack.tracker.reservations import reserve
-from rltrack.tracker.retractions import is_retracted
+from rltrack.tracker.retractions import all_retracted, is_retracted
 from rltrack.tracker.run_inputs import RunPlan
 from rltrack.tracker.run_metrics import append
 from rltrack.tracker.run_state import run_state
@@ -116,7 +116,7 @@ class Journal:
         for version in (self.env.id, *(each.id for each in self.judges)):
             if (state := view.checkout.state(version)) != "current":
                 raise _stale(f"{label_of(view.facts, version)} is {state} in this checkout")
-        if is_retracted(view.facts, self.loop.id):
+        if self.loop.id in all_retracted(view.facts):  # `is_retracted` would scan all its steps.
             raise _stale("the loop was retracted")
         if with_ancestry and (head := self.progress.incumbent.generation):
             ancestry = Ancestry(view, [head])
