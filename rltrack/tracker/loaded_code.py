@@ -39,8 +39,10 @@ _first_pins: dict[str, str | None] = {}
 def outdated_modules(root: str) -> Outdated:
     """It remembers each module's text when it first meets it, so call it early and often."""
     inside, found = os.path.join(root, ""), Outdated()
-    for name in [*_loads, *_new_modules()]:
-        load = _load_of(name)
+    for name in _new_modules():
+        _load_of(name)
+    for name in [name for name, load in list(_loads.items()) if load.path.startswith(inside)]:
+        load = _load_of(name)  # It may have been reloaded, or removed.
         if load and load.path.startswith(inside) and not _is_as_loaded(name, load):
             found[load.path.removeprefix(inside)] = load.text
     return found

@@ -133,9 +133,11 @@ def repository_paths(view: View, path: str) -> set[str]:
 
 
 def _by_name(view: View, text: str) -> list[str]:
-    present = view.facts.now_named(text)
+    found = view.facts.named(text)
     # A version keeps the name in its spec, since that is what its next version will have.
-    found = [i for i in view.facts.named(text) if i in present or kind_of(i) in VERSION_KINDS]
+    if others := {i for i in found if kind_of(i) not in VERSION_KINDS}:
+        renamed = others.difference(view.facts.now_named(text))
+        found = [i for i in found if i not in renamed]
     name, at, version = text.rpartition("@")
     if at:
         versions = [i for i in view.facts.named(name) if kind_of(i) in VERSION_KINDS]
