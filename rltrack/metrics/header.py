@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 from functools import lru_cache
+from math import isfinite
 from typing import Any, NamedTuple
 
-from rltrack.metrics.points import DAMAGE, SeriesKey, as_step, checked_key, stored_number
+from rltrack.metrics.points import DAMAGE, Number, SeriesKey, as_step, checked_key, stored_number
 from rltrack.metrics.summary import Summary
 from rltrack.records.record import FORMAT, ID_PATTERN
 
@@ -95,6 +96,12 @@ def _summary(figures: list[Any]) -> Summary:
         as_step(last_step),
         stored_number(first),
         stored_number(last),
-        None if lowest is None else stored_number(lowest),
-        None if highest is None else stored_number(highest),
+        None if lowest is None else _bound(lowest),
+        None if highest is None else _bound(highest),
     )
+
+
+def _bound(figure: Any) -> Number:
+    if not isfinite(number := stored_number(figure)):
+        raise ValueError("a series' lowest or highest value is not finite")
+    return number

@@ -129,3 +129,15 @@ def test_equal_times_of_another_type_are_kept_as_given():
     stored = read(build_segments(ORIGIN, batches))
 
     assert repr({key.metric: list(parts[0].times) for key, parts in stored.items()}) == repr(given)
+
+
+@pytest.mark.parametrize("bounds", [("-Infinity", 2.0), (1.0, "NaN"), (1.0, float("inf"))])
+def test_a_header_whose_bounds_are_not_finite_is_refused(bounds):
+    def header(*bounds):
+        series = [{"metric": "return", "summary": [2, 0, 1, 1.0, 2.0, *bounds]}]
+        origin = {"run": f"run-{0:064}", "attempt": 1, "writer": "w", "sequence": 0, "nonce": ""}
+        return json.dumps({"format": 1, **origin, "series": series}).encode()
+
+    assert parse_header(header(1.0, 2.0)).series
+    with pytest.raises(ValueError, match="not finite"):
+        parse_header(header(*bounds))
