@@ -12,7 +12,10 @@ from rltrack.records.refusals import BadInput, TryAgain
 from rltrack.system import host_name, in_forked_child, try_lock, unlock
 
 _DEFAULT_WAIT_SECONDS = "30"
+_LONGEST_PAUSE_SECONDS = 0.004
+_LONG_HOLD_SECONDS = 0.05
 _open_descriptors: set[int] = set()
+_stand_back_until: dict[str, float] = {}
 
 
 class Taken(NamedTuple):
@@ -23,19 +26,26 @@ class Taken(NamedTuple):
 @contextmanager
 def locked(path: str, is_needed: Callable[[], object] = lambda: True) -> Iterator[Taken]:
     """The kernel frees the lock when its holder dies, so there is never one to clear."""
+    if (left := _stand_back_until.pop(path, 0) - time.monotonic()) > 0:
+        time.sleep(left)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     descriptor, pid = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), os.getpid()
     _open_descriptors.add(descriptor)
+    taken_at = None
     try:
         is_busy = not try_lock(descriptor)
         if is_held := not is_busy or _wait_for(descriptor, is_needed):
             os.write(descriptor, f"process {pid} on {host_name()}".ljust(128).encode())
+            taken_at = time.monotonic()
         yield Taken(is_held, is_busy)
     finally:
         if pid == os.getpid():
             _open_descriptors.discard(descriptor)
             unlock(descriptor)
             os.close(descriptor)
+            # Waiters poll, so slow writes that came back to back would keep them out for good.
+            if taken_at and (now := time.monotonic()) - taken_at > _LONG_HOLD_SECONDS:
+                _stand_back_until[path] = now + 1.5 * _LONGEST_PAUSE_SECONDS
 
 
 def _wait_for(descriptor: int, is_needed: Callable[[], object]) -> bool:
@@ -53,7 +63,7 @@ def _wait_for(descriptor: int, is_needed: Callable[[], object]) -> bool:
                 {"holder": holder, "waited_seconds": round(waited, 1)},
             )
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.004)
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
     return True
 
 
