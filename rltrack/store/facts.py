@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
-import orjson
-
 from rltrack.metrics.header import Header, parse_header
 from rltrack.records.edges import Edge
 from rltrack.records.order import latest
@@ -275,6 +273,8 @@ class Facts:
 
     def _columns(self, names: Sequence[str], keys: list[int], join: str) -> list[list[Any]]:
         """Of what joins those keys. Gathered by SQLite, they arrive a fifth sooner than rows."""
+        import orjson
+
         gathered = ", ".join(f"json_group_array({name})" for name in names)
         found = self._db.execute(f"SELECT {gathered} FROM json_each(?) {join}", (str(keys),))
         return list(map(orjson.loads, found.fetchone()))
