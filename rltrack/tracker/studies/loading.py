@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from rltrack.records.edges import carrying
 from rltrack.records.record import Record, short
 from rltrack.records.refusals import BadInput, NotFound, Refusal
 from rltrack.rules.studies.campaign import Campaign
@@ -22,6 +21,7 @@ from rltrack.tracker.documents import read_document
 from rltrack.tracker.references import Reference, checkpoint_id, resolve
 from rltrack.tracker.retractions import all_retracted
 from rltrack.tracker.sharing import publish
+from rltrack.tracker.standing import marks_among
 from rltrack.tracker.view import View
 from rltrack.tracker.workspace import Workspace
 
@@ -164,7 +164,7 @@ def _withdrawn(view: View, records: list[Record]) -> set[str]:
     if not (withdrawn := all_retracted(view.facts)):
         return withdrawn
     runs = [record.body["run"] for record in records if record.kind == "trial"]
-    withdrawn = withdrawn | (view.facts.between(withdrawn, runs, carrying("staleness")) & {*runs})
+    withdrawn = withdrawn | (marks_among(view, {"retracted": withdrawn}, runs).keys() & runs)
     for record in records:
         rests_on = [record.id]
         if record.kind == "trial":
